@@ -1,0 +1,21 @@
+"""Real-time blind speech separation: two microphones in, one talker on each output."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from rtbss.errors import RtbssError
+
+if TYPE_CHECKING:
+    from rtbss.separator import Separator
+    from rtbss.status import Status
+
+__all__ = ["RtbssError", "Separator", "Status"]
+
+_HOMES = {"Separator": "rtbss.separator", "Status": "rtbss.status"}
+
+
+def __getattr__(name: str) -> object:
+    """Imports the engine on first use, so that `rtbss --help` need not wait for numba."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rtbss' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,174 @@
+"""A separator between devices: opens the streams, and tends the recording and the listener while they run."""
+
+import contextlib
+import threading
+import time
+from dataclasses import dataclass, replace
+
+from rtbss.audio import callbacks, portaudio
+from rtbss.audio.bridge import CUSHION_SECONDS, Bridge
+from rtbss.audio.losses import Losses
+from rtbss.audio.outputs import Outputs
+from rtbss.audio.portaudio import Device, Stream
+from rtbss.audio.recorder import Recorder, Tap
+from rtbss.dsp.shared import Pinned, observe
+from rtbss.errors import RtbssError
+from rtbss.separator import Separator
+
+_TEND_SECONDS = 0.004
+_LOSSES_SECONDS = 0.05
+_LOST_SECONDS = 1.0  # without a callback. A lost device raises nothing
+_PIPE_PATIENCE_SECONDS = 2.0  # at the end, for a reader who has stopped reading
+
+
+@dataclass(frozen=True)
+class Wiring:
+    source: Device
+    microphones: list[int]  # the source's channels, from 0
+    listener: Device | None
+    ears: list[int]  # the outputs that play on the left and the right
+    block: int | None
+
+
+class Live:
+    def __init__(self, separator: Separator, wiring: Wiring) -> None:
+        """Opens the devices, but does not start them."""
+        self.wiring = wiring
+        self.losses = Losses(separator.rate)
+        self.failure: Exception | None = None
+        self._separator = separator
+        self._duplex = bool(wiring.listener and wiring.listener.shares_clock_with(wiring.source))
+        channels = (
+            max(wiring.microphones) + 1,
+            min(wiring.listener.outputs, 2) if wiring.listener and self._duplex else 0,
+        )
+        ring_frames = len(separator.path.state.heard.frames) // 2
+        self.capture = callbacks.new_capture(
+            separator.path.address, channels, wiring.microphones, wiring.ears, ring_frames
+        )
+        self._streams: list[Stream] = []
+        self._playback: callbacks.Playback | None = None
+        self._bridge: Bridge | None = None
+        self._recording: tuple[Tap, Recorder, bool] | None = None
+        self._stop = threading.Event()
+        self._tender = threading.Thread(target=self._tend, name="rtbss tender", daemon=True)
+        self._calls_seen = 0
+        self._progress = [(0, time.monotonic())] * 2  # of each stream: a count, and when it last changed
+        self._open()
+
+    def _open(self) -> None:
+        wiring, rate, capture = self.wiring, self._separator.rate, self.capture
+        sides, channels = (wiring.source, wiring.listener if self._duplex else None), capture[1:3]
+        self._streams.append(Stream(sides, channels, rate, wiring.block, callbacks.capture_callback(), Pinned(capture)))
+        if (listener := wiring.listener) and not self._duplex:
+            cushion, count = round(CUSHION_SECONDS * listener.rate), min(listener.outputs, 2)
+            self._playback = callbacks.new_playback(count, wiring.ears, cushion, listener.rate)
+            callback, state = callbacks.playback_callback(), Pinned(self._playback)
+            self._streams.append(Stream((None, listener), (0, count), listener.rate, None, callback, state))
+            self._bridge = Bridge(capture.played, rate, self._playback, listener.rate)
+
+    def start(self, outputs: Outputs | None = None, piped: bool = False) -> None:
+        """A pipe gets what a listener would, at once. Files get both talkers whatever is soloed, and lost frames."""
+        if outputs:
+            state = self._separator.path.state
+            tap = Tap(state.heard, self.capture.played if piped else state.separated, state.delay)
+            self._recording = tap, Recorder(outputs, self._fail), piped
+        self._start_streams()
+        self._tender.start()
+
+    def _start_streams(self) -> None:
+        for stream in self._streams:
+            stream.start()
+        self._progress = [(count, time.monotonic()) for count, _ in self._progress]
+
+    @property
+    def dropouts(self) -> int:
+        return self.losses.dropouts + (observe(self._playback.dropouts) if self._playback else 0)
+
+    @property
+    def claimed_latency(self) -> float:
+        """Seconds that the devices say they add."""
+        return sum(stream.claimed_latency for stream in self._streams) + CUSHION_SECONDS * bool(self._bridge)
+
+    def lost_device(self) -> Device | None:
+        counts = [
+            observe(self.capture.calls),
+            observe(self._playback.calls) if self._playback else -time.monotonic_ns(),
+        ]
+        for number, (count, device) in enumerate(zip(counts, (self.wiring.source, self.wiring.listener), strict=True)):
+            if count != self._progress[number][0]:
+                self._progress[number] = count, time.monotonic()
+            elif time.monotonic() - self._progress[number][1] > _LOST_SECONDS:
+                return device
+        return None
+
+    def reconnect(self) -> bool:
+        """Tries once to open the same devices again. The time away counts as lost frames."""
+        self._close_streams()
+        portaudio.rescan()
+        try:
+            named = {(device.name, device.host): device for device in portaudio.devices()}
+            source, listener = (old and named[old.name, old.host] for old in (self.wiring.source, self.wiring.listener))
+            self.wiring = replace(self.wiring, source=source, listener=listener)
+            self._open()
+            away = time.monotonic() - self._progress[0][1]
+            self.losses.restart(self._separator.path.frames, round(away * self._separator.rate))
+            self._start_streams()
+        except (KeyError, RtbssError):
+            return False
+        return True
+
+    def _tend(self) -> None:
+        counted = time.monotonic()
+        try:
+            while not self._stop.wait(_TEND_SECONDS if self._bridge or self._piped else _LOSSES_SECONDS):
+                if bridge := self._bridge:
+                    bridge.carry()
+                if time.monotonic() - counted >= _LOSSES_SECONDS:
+                    counted = time.monotonic()
+                    self._count_losses()
+                self._record(final=False)
+        except Exception as error:
+            self._fail(error)
+
+    @property
+    def _piped(self) -> bool:
+        return bool(self._recording and self._recording[2])
+
+    def _count_losses(self) -> None:
+        calls = callbacks.logged_calls(self.capture, self._calls_seen)
+        self._calls_seen = int(calls["number"][-1]) + 1 if len(calls) else self._calls_seen
+        self.losses.take(calls)
+
+    def _record(self, final: bool) -> None:
+        if not self._recording:
+            self.losses.gaps.clear()
+            return
+        tap, recorder, piped = self._recording
+        done = observe(self.capture.played.written) if piped else self._separator.path.frames
+        stop = done - self._separator.latency_samples
+        for piece in tap.pieces(stop if final or piped else min(stop, self.losses.settled), self.losses.gaps):
+            recorder.put(piece)
+
+    def _fail(self, error: Exception) -> None:
+        self.failure = self.failure or error
+
+    def _close_streams(self) -> None:
+        self._bridge = None
+        while self._streams:
+            self._streams.pop().close()
+
+    def close(self) -> None:
+        """Stops the devices, and completes the recording."""
+        self._close_streams()
+        self._stop.set()
+        if self._tender.is_alive():
+            self._tender.join()
+        if self._recording:
+            recorder = self._recording[1]
+            with contextlib.suppress(RtbssError):  # the tender has met it too, and said so
+                self._count_losses()
+                self._separator.flush()
+                self._record(final=True)
+            recorder.close(_PIPE_PATIENCE_SECONDS if self._piped else None)
+            self._recording = None

@@ -1,0 +1,175 @@
+"""Sound devices, through PortAudio. The only user of sounddevice, and of its private expert interface."""
+
+import atexit
+import contextlib
+import threading
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+from rtbss.errors import RtbssError
+from rtbss.settings import HIGHEST_RATE, LOWEST_RATE
+
+_CLOSE_SECONDS = 0.5  # closing a lost device can hang for ever
+
+
+@dataclass(frozen=True)
+class Device:
+    index: int
+    name: str
+    host: str
+    inputs: int
+    outputs: int
+    rate: int
+    default_input: bool
+
+    def __str__(self) -> str:
+        return f"{self.index} ({self.name}, {self.host})"
+
+    def shares_clock_with(self, other: "Device") -> bool:
+        return self.index == other.index or (self.host == other.host and self.host.startswith("JACK"))
+
+
+def _library() -> ModuleType:
+    try:
+        import sounddevice
+    except OSError:
+        remedy = "install it with `sudo apt install libportaudio2` (Fedora: `sudo dnf install portaudio`)"
+        raise RtbssError(f"sound devices need PortAudio, which is missing: {remedy}") from None
+    except Exception as error:  # its own error class cannot be imported before it has started
+        raise RtbssError(f"PortAudio did not start ({error}): check that the sound server is running") from None
+    return sounddevice
+
+
+def devices() -> list[Device]:
+    library = _library()
+    hosts, default = library.query_hostapis(), library.default.device[0]
+    return [
+        Device(
+            index=info["index"],
+            name=info["name"],
+            host=hosts[info["hostapi"]]["name"],
+            inputs=info["max_input_channels"],
+            outputs=info["max_output_channels"],
+            rate=round(info["default_samplerate"]),
+            default_input=info["index"] == default,
+        )
+        for info in library.query_devices()
+    ]
+
+
+def find(wanted: str | None, output: bool = False) -> Device:
+    """The device with that index or that piece of a name, or else the default input."""
+    side = "output" if output else "input"
+    usable = [device for device in devices() if (device.outputs if output else device.inputs)]
+    if not usable:
+        raise RtbssError(f"there is no {side} device: plug one in, and check it with `rtbss devices`")
+    if wanted is None:
+        found = [device for device in usable if device.default_input] or usable
+    elif wanted.isdecimal():
+        found = [device for device in usable if device.index == int(wanted)]
+    else:
+        found = [device for device in usable if device.name.casefold() == wanted.casefold()]
+        found = found or [device for device in usable if wanted.casefold() in device.name.casefold()]
+    if len(found) != 1:
+        cause = f"{len(found)} {side} devices match" if found else f"no {side} device matches"
+        raise RtbssError(f"{cause} {wanted or 'the default'!r}: choose one of {'; '.join(map(str, found or usable))}")
+    return found[0]
+
+
+def find_microphones(wanted: str | None, channels: list[int] | None) -> tuple[Device, list[int]]:
+    """The input device, and the indices of `channels`, which users count from 1."""
+    device, channels = find(wanted), channels or [1, 2]
+    if device.inputs == 1:
+        remedy = "choose one with two inputs from `rtbss devices`"
+        raise RtbssError(f"device {device} is mono, and separation needs two microphones: {remedy}")
+    if max(channels) > device.inputs:
+        raise RtbssError(f"device {device} has no channel {max(channels)}: choose from 1 to {device.inputs}")
+    return device, [channel - 1 for channel in channels]
+
+
+def obstacle(device: Device) -> str | None:
+    """Why `device` cannot give two microphones, if it cannot."""
+    if device.inputs < 2:
+        return "it has one input, and two microphones are needed" if device.inputs else "it has no inputs"
+    if not LOWEST_RATE <= device.rate <= HIGHEST_RATE:
+        return f"its own rate is {device.rate} Hz; try --rate 48000"
+    library = _library()
+    try:
+        library.check_input_settings(device.index, 2, "float32", samplerate=device.rate)
+    except library.PortAudioError as error:
+        return f"it does not open ({error.args[0]})"
+    return None
+
+
+class Stream:
+    """A stream of float32 with low latency, whose callback is a C function."""
+
+    def __init__(
+        self,
+        sides: tuple[Device | None, Device | None],
+        channels: tuple[int, int],
+        rate: int,
+        block: int | None,
+        callback: Any,
+        state: Any,
+    ) -> None:
+        """`sides` and `channels` are for input and output. `callback` gets the address of the pinned `state`."""
+        library, used = _library(), [side for side in (0, 1) if sides[side]]
+        self._kept = callback, state
+        self._name = " and ".join(dict.fromkeys(str(device) for device in sides if device))
+        with self._explained(f"at {rate} Hz"):
+            self._stream = library._StreamBase(
+                "duplex" if len(used) == 2 else ("input", "output")[used[0]],
+                samplerate=rate,
+                blocksize=block or 0,
+                device=tuple(device.index if device else None for device in sides),
+                channels=channels,
+                dtype="float32",
+                latency="low",
+                callback=callback.address,
+                wrap_callback=None,
+                userdata=library._ffi.cast("void *", state.address),
+            )
+
+    @property
+    def claimed_latency(self) -> float:
+        """In seconds, of both sides together. It can be far from the truth."""
+        latency = self._stream.latency
+        return float(sum(latency) if isinstance(latency, tuple) else latency)
+
+    def start(self) -> None:
+        with self._explained("just now"):
+            self._stream.start()
+
+    def close(self) -> None:
+        closer = threading.Thread(target=self._close, name="rtbss closer", daemon=True)
+        closer.start()
+        closer.join(_CLOSE_SECONDS)
+        if closer.is_alive():
+            _stuck.append(self)  # its callback may yet run, so its state must stay
+            atexit.unregister(_library()._exit_handler)  # which would hang as well
+
+    def _close(self) -> None:
+        self._stream.abort()
+        self._stream.close()
+
+    @contextlib.contextmanager
+    def _explained(self, how: str) -> Any:
+        try:
+            yield
+        except _library().PortAudioError as error:
+            remedy = "close other programs that use it, or try another --rate, --block or device"
+            raise RtbssError(f"device {self._name} does not work {how} ({error.args[0]}): {remedy}") from None
+
+
+_stuck: list[Stream] = []
+
+
+def rescan() -> None:
+    """PortAudio sees devices that have come back only when it starts again. No stream may be open."""
+    library = _library()
+    with contextlib.suppress(library.PortAudioError):
+        library._terminate()
+    with contextlib.suppress(library.PortAudioError):
+        library._initialize()

@@ -1,0 +1,199 @@
+"""Every command's flags. Imports nothing heavy, so that help and mistakes are answered at once."""
+
+import argparse
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+from rtbss.audio.formats import SAMPLE_FORMATS
+from rtbss.cli.messages import printable
+from rtbss.settings import HIGHEST_RATE, LOWEST_RATE, METHODS, NORMS, PRESETS
+
+ROOMS = "room", "podcast", "booth"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {printable(message)}: see `{self.prog} --help`\n")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:  # type: ignore[override]
+        from importlib.metadata import version
+
+        print(f"rtbss {version('rtbss')}")
+        parser.exit()
+
+
+class _TwoChannels(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, args: Any, values: Any, *_: Any) -> None:  # type: ignore[override]
+        if values[0] == values[1]:
+            parser.error("--channels names one channel twice, and two microphones are needed")
+        args.channels = values
+
+
+def _number(kind: type, lowest: float, highest: float = math.inf) -> Callable[[str], Any]:
+    def parse(text: str) -> Any:
+        try:
+            if lowest <= (value := kind(text)) <= highest and math.isfinite(value):
+                return value
+        except (ValueError, OverflowError):
+            pass
+        limits = f"from {lowest} to {highest}" if highest < math.inf else f"of at least {lowest}"
+        raise argparse.ArgumentTypeError(f"{text!r} is not a {'whole ' * (kind is int)}number {limits}")
+
+    return parse
+
+
+_RATE = _number(int, LOWEST_RATE, HIGHEST_RATE)
+_BLOCK = _number(int, 1, 1 << 20)
+
+
+def parser() -> argparse.ArgumentParser:
+    top = _Parser(prog="rtbss", description="Two microphones in, one talker on each output, 4 ms later.")
+    top.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for define in _demo, _live, _devices, _replay, _pipe, _mix, _score:
+        define(commands.add_parser(define.__name__[1:], help=define.__doc__, description=define.__doc__))
+    return top
+
+
+def _demo(command: argparse.ArgumentParser) -> None:
+    """separate a built-in conversation of synthetic voices"""
+    command.add_argument("--room", choices=ROOMS, default="room", help="the simulated room (default: room)")
+    _pace(command)
+    _files(command, "save the result, and the mixture as NAME.raw.wav")
+    _engine(command)
+
+
+def _live(command: argparse.ArgumentParser) -> None:
+    """separate two microphones as people speak"""
+    command.add_argument("--device", help="the input: an index or a piece of a name (default: the system's)")
+    _channels(command)
+    command.add_argument("--rate", type=_RATE, help="in Hz (default: the device's own)")
+    command.add_argument(
+        "--block", type=_number(int, 1, 16_384), help="frames for each callback (default: the device's)"
+    )
+    command.add_argument("--output-device", help="play there, a talker in each ear. Use headphones, or it may howl")
+    command.add_argument("--reconnect", action="store_true", help="if a device is lost, wait for it and go on")
+    command.add_argument("--seconds", type=_number(float, 0), help="stop after this long")
+    _json(command)
+    _files(command, "record to this WAV file; - writes raw PCM to standard output")
+    _engine(command)
+
+
+def _devices(command: argparse.ArgumentParser) -> None:
+    """list the sound devices, and why some cannot be used"""
+
+
+def _replay(command: argparse.ArgumentParser) -> None:
+    """play a file through the live path, as a simulated stream"""
+    command.add_argument("file", type=Path)
+    _channels(command)
+    _pace(command)
+    _reference(command, "each talker alone at both microphones, as `rtbss mix` saves them: shows the true SIR")
+    _files(command, "write the result here; - writes raw PCM to standard output")
+    _engine(command)
+
+
+def _pipe(command: argparse.ArgumentParser) -> None:
+    """filter raw stereo PCM from standard input to standard output"""
+    command.add_argument("--rate", type=_RATE, required=True, help="of the input, in Hz")
+    command.add_argument("--format", choices=SAMPLE_FORMATS, default="s16le", help="both ways (default: s16le)")
+    _shape(command)
+    _engine(command)
+
+
+def _mix(command: argparse.ArgumentParser) -> None:
+    """make a test mixture of two recordings, and save its references"""
+    command.add_argument("voices", type=Path, nargs=2, metavar="VOICE", help="one talker each")
+    command.add_argument("-o", "--output", type=Path, required=True, help="the references go to NAME.reference.wav")
+    how = command.add_mutually_exclusive_group()
+    how.add_argument("--room", choices=ROOMS, default="room", help="a built-in simulated room (default: room)")
+    how.add_argument("--responses", type=Path, nargs=2, metavar="FILE", help="a stereo impulse response for each")
+    how.add_argument(
+        "--gains", type=_number(float, -1000, 1000), nargs=4, metavar="G", help="a row for each microphone"
+    )
+    command.add_argument("--second-db", type=_number(float, -100, 100), default=0, help="level of the second talker")
+    command.add_argument("--snr-db", type=_number(float, -20, 200), help="add hiss this far under the talkers")
+    _force(command)
+
+
+def _score(command: argparse.ArgumentParser) -> None:
+    """measure SDR, SIR and SI-SDR against references"""
+    command.add_argument("file", type=Path, help="two outputs, one on each channel")
+    _reference(command, "as `rtbss mix` saves them, or one channel for each talker", required=True)
+    command.add_argument("--start", type=_number(float, 0), default=0, help="skip this many seconds of learning")
+    _json(command, "print the scores as JSON")
+
+
+def _channels(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--channels", type=_number(int, 1), nargs=2, metavar="N", action=_TwoChannels, help="the microphones', from 1"
+    )
+
+
+def _pace(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--speed", type=_number(float, 0), default=1, help="times real time; 0 is flat out (default: 1)"
+    )
+    command.add_argument("--block", type=_BLOCK, help="frames for each call; the result does not depend on it")
+    _json(command)
+
+
+def _json(command: argparse.ArgumentParser, what: str = "print the status as one line of JSON each second") -> None:
+    command.add_argument("--json", action="store_true", help=what)
+
+
+def _reference(command: argparse.ArgumentParser, what: str, required: bool = False) -> None:
+    command.add_argument("--reference", type=Path, nargs="+", metavar="FILE", required=required, help=what)
+
+
+def _force(command: Any) -> None:
+    command.add_argument("--force", action="store_true", help="replace existing files (never an input)")
+
+
+def _shape(command: Any) -> None:
+    command.add_argument("--talker", type=int, choices=(1, 2), help="only this talker")
+    command.add_argument("--output-rate", type=_RATE, metavar="HZ", help="resample the output")
+
+
+def _files(command: argparse.ArgumentParser, what: str, raw: bool = True) -> None:
+    group = command.add_argument_group("output")
+    group.add_argument("-o", "--output", type=Path, metavar="FILE", help=what)
+    group.add_argument("--split", action="store_true", help="a file each: NAME.talker1.wav and NAME.talker2.wav")
+    if raw:
+        group.add_argument("--raw", action="store_true", help="also save the microphones, as NAME.raw.wav")
+    _shape(group)
+    group.add_argument(
+        "--format", choices=SAMPLE_FORMATS, help="of the samples (default: f32le in WAV, s16le in a pipe)"
+    )
+    _force(group)
+
+
+def _suppress(command: Any) -> None:
+    command.add_argument("--suppress", action="store_true", help="push the remaining leak down, as for transcription")
+
+
+def _engine(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group("separation")
+    group.add_argument(
+        "--method",
+        choices=METHODS,
+        default="auto",
+        help="auto (the default) plays the best of kma, complexity and the input. "
+        "kma undoes only mixtures without delay or echo, such as a mixing desk's or crosstalk",
+    )
+    group.add_argument(
+        "--latency-ms", type=float, default=4, metavar="MS", help="0 to 200: more is cleaner (default: 4)"
+    )
+    _suppress(group)
+    group.add_argument("--spacing", type=float, metavar="METRES", help="between the microphones: shows angles")
+    group.add_argument("--background", action="store_true", help="never wait for the updater; live always works so")
+    group = command.add_argument_group("kma")
+    group.add_argument("--norm", choices=NORMS, default="l2", help="of each step (default: l2)")
+    group.add_argument("--preset", choices=PRESETS, default="default", help="paper: as published, with --method kma")
+    group.add_argument("--step", type=float, help="for each sample (default: the preset's)")
+    group.add_argument("--forgetting", type=float, help="for each sample (default: the preset's)")
+    group.add_argument("--initial", type=float, nargs=4, metavar="W", help="W(0), row by row (default: the preset's)")

@@ -1,0 +1,66 @@
+"""Single keys from the terminal, and what they do."""
+
+import contextlib
+import os
+import select
+import sys
+from collections.abc import Callable, Iterator
+
+from rtbss.separator import Separator
+from rtbss.settings import METHODS
+
+HELP = "b bypass  f freeze  r reset  s swap  1 2 solo  m method  q quit"
+QUIT = "q"
+
+
+def obey(key: str, separator: Separator) -> None:
+    status = separator.status()
+    if key == "b":
+        separator.bypass(not status.bypassed)
+    elif key == "f":
+        separator.freeze(not status.frozen)
+    elif key == "r":
+        separator.forget()
+    elif key == "s":
+        separator.swap()
+    elif key in ("1", "2"):
+        separator.solo(None if status.solo == int(key) - 1 else int(key) - 1)
+    elif key == "m":
+        separator.set_method(METHODS[(METHODS.index(separator.method) + 1) % len(METHODS)])
+
+
+@contextlib.contextmanager
+def keyboard() -> Iterator[Callable[[], str]]:
+    """Yields a function that returns the keys pressed since it was last called. Restores the terminal after."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        yield lambda: msvcrt.getwch().lower() if msvcrt.kbhit() else ""
+        return
+    import termios
+    import tty
+
+    if not _in_foreground():
+        yield str
+        return
+    saved = termios.tcgetattr(0)
+    try:
+        tty.setcbreak(0)
+        yield _pressed
+    finally:
+        with contextlib.suppress(termios.error):  # the terminal may be gone
+            termios.tcsetattr(0, termios.TCSAFLUSH, saved)
+
+
+def _in_foreground() -> bool:
+    """A background job that touched the terminal would be stopped, and its recording with it."""
+    try:
+        return os.tcgetpgrp(0) == os.getpgrp()
+    except OSError:
+        return False
+
+
+def _pressed() -> str:
+    if not _in_foreground() or not select.select([0], [], [], 0)[0]:
+        return ""
+    return os.read(0, 64).split(b"\x1b")[0].decode(errors="ignore").lower()  # an arrow key's code holds letters

@@ -1,0 +1,75 @@
+"""`rtbss live`"""
+
+import contextlib
+import math
+import threading
+import time
+from argparse import Namespace
+from typing import TYPE_CHECKING
+
+from rtbss.audio import portaudio
+from rtbss.audio.outputs import STDOUT, Outputs
+from rtbss.cli.messages import clock, complain
+from rtbss.cli.setup import new_separator, plan_from, settings_from, stop_on_signals
+from rtbss.errors import RtbssError
+from rtbss.settings import checked_rate
+
+if TYPE_CHECKING:
+    from rtbss.audio.live import Live
+    from rtbss.cli.console import Console
+
+_WATCH_SECONDS = 0.05
+_RETRY_SECONDS = 0.5
+
+
+def run(args: Namespace) -> None:
+    settings, plan = settings_from(args), plan_from(args)
+    if plan.path not in (None, STDOUT) and plan.path and plan.path.suffix.lower() != ".wav":
+        raise RtbssError(f"cannot record to {plan.path}: only WAV survives a crash or a power cut: name it .wav")
+    source, microphones = portaudio.find_microphones(args.device, args.channels)
+    listener = None if args.output_device is None else portaudio.find(args.output_device, output=True)
+    rate = args.rate or checked_rate(source.rate, f"the rate of device {source}, unless --rate overrides it,")
+    plan.check(rate, [], args.force)
+    separator = new_separator(rate, settings, background=True)
+
+    from rtbss.audio.live import Live, Wiring
+    from rtbss.cli.console import Console
+
+    wiring = Wiring(source, microphones, listener, [plan.talkers[0], plan.talkers[-1]], args.block)
+    piped = plan.path == STDOUT
+    with separator, contextlib.closing(Live(separator, wiring)) as live:
+        stop = stop_on_signals()
+        console = Console(separator, f"live: {source.name}, {rate} Hz", args.json, piped, stop)
+        # The recording is completed before its files close.
+        with Outputs(plan, rate) as outputs, contextlib.closing(live):
+            live.start(outputs if plan.path else None, piped)
+            with console:
+                _watch(live, console, stop, args)
+    seconds = (separator.path.frames + live.losses.lost_frames) / rate
+    lost = f" {live.losses.lost_frames} frames were lost, and are silent in the recording." * bool(
+        live.losses.lost_frames
+    )
+    console.say(f"Ran for {clock(seconds)}, with {live.dropouts} dropouts.{lost}")
+    if plan.targets and not piped:
+        console.say(f"Wrote {' and '.join(str(target.path) for target in plan.targets)}.")
+    for warning in outputs.warnings:
+        complain(warning)
+    if live.failure:
+        raise live.failure
+
+
+def _watch(live: "Live", console: "Console", stop: threading.Event, args: Namespace) -> None:
+    end, retry = time.monotonic() + (math.inf if args.seconds is None else args.seconds), 0.0
+    while not stop.is_set() and not live.failure and time.monotonic() < end:
+        time.sleep(_WATCH_SECONDS)
+        lost = live.lost_device()
+        if lost and not args.reconnect:
+            live.failure = RtbssError(f"device {lost} was lost: check its cable, or use --reconnect to wait for it")
+        elif lost and time.monotonic() > retry:
+            console.notice = f"Waiting for {lost.name}: it was lost; plug it back in."
+            console.update()
+            if live.reconnect():
+                console.notice = None
+            retry = time.monotonic() + _RETRY_SECONDS
+        console.dropouts = live.dropouts
+        console.update()

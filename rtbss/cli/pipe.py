@@ -1,0 +1,30 @@
+"""`rtbss pipe`"""
+
+import os
+from argparse import Namespace
+
+from rtbss.audio.outputs import STDOUT, Outputs, Plan
+from rtbss.audio.pcm import read_frames
+from rtbss.cli.messages import complain
+from rtbss.cli.setup import interrupt_on_signals, new_separator, settings_from
+from rtbss.errors import RtbssError
+
+
+def run(args: Namespace) -> None:
+    settings = settings_from(args)
+    plan = Plan(STDOUT, talker=args.talker, rate=args.output_rate, sample_format=args.format)
+    if os.isatty(0):
+        raise RtbssError("standard input is a terminal: pipe raw stereo PCM in, from ffmpeg, sox or arecord")
+    plan.check(args.rate, [], force=False)
+    interrupt_on_signals()
+    with new_separator(args.rate, settings, args.background) as separator, Outputs(plan, args.rate) as outputs:
+        from rtbss.audio.feed import Feed
+
+        feed = Feed(separator, outputs)
+        try:
+            for frames in read_frames(0, args.format):
+                feed.push(frames)
+        finally:
+            feed.finish()
+    for warning in outputs.warnings:
+        complain(warning)

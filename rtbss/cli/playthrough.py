@@ -1,0 +1,75 @@
+"""A simulated stream, from start to end: what `replay` and `demo` share."""
+
+import time
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from rtbss.audio.feed import Feed
+from rtbss.audio.outputs import STDOUT, Outputs, Plan
+from rtbss.cli.console import Console
+from rtbss.cli.main import INTERRUPTED
+from rtbss.cli.messages import clock, complain, decibels
+from rtbss.cli.setup import stop_on_signals
+from rtbss.errors import RtbssError
+from rtbss.evaluation.truth import TrueSir
+from rtbss.separator import Separator
+
+_PACED_SECONDS = 0.01  # at a time, like a sound card
+_FLAT_OUT_SECONDS = 0.25
+_LONGEST_SLEEP_SECONDS = 0.05
+
+
+def play_through(
+    pieces: Iterable[np.ndarray], separator: Separator, plan: Plan, args: Namespace, title: str, truth: TrueSir | None
+) -> int:
+    """Returns the exit status."""
+    rate, stop = separator.rate, stop_on_signals()
+    block = args.block or round(rate * (_PACED_SECONDS if args.speed else _FLAT_OUT_SECONDS))
+    step = block * max(1, round(rate * _PACED_SECONDS / block))
+    console = Console(separator, title, args.json, plan.path == STDOUT, stop)
+    with separator, Outputs(plan, rate) as outputs, console:
+        feed, started, done = Feed(separator, outputs), time.monotonic(), 0
+        try:
+            for frames in _steps(pieces, step):
+                done += len(frames)
+                while (
+                    args.speed
+                    and not stop.is_set()
+                    and (early := started + done / rate / args.speed - time.monotonic()) > 0
+                ):
+                    time.sleep(min(early, _LONGEST_SLEEP_SECONDS))
+                    console.update()
+                feed.push(frames, block)
+                if truth:
+                    truth.follow(done, separator)
+                    console.true_sir_db = truth.recent
+                console.update()
+                if stop.is_set():
+                    break
+        finally:
+            feed.finish()
+    for warning in outputs.warnings:
+        complain(warning)
+    sirs = " / ".join(map(decibels, separator.status().sir_db))
+    console.say(f"{'Stopped at' if stop.is_set() else 'Played'} {clock(done / rate)}. Last SIR estimate: {sirs} dB.")
+    if truth:
+        console.say(truth.summary())
+    if plan.targets and plan.path != STDOUT:
+        console.say(f"Wrote {' and '.join(str(target.path) for target in plan.targets)}.")
+    return INTERRUPTED if stop.is_set() and not console.quit_by_key else 0
+
+
+def _steps(pieces: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
+    held = np.zeros((0, 2), np.float32)
+    try:
+        for piece in pieces:
+            held = np.concatenate([held, piece])
+            while len(held) >= size:
+                step, held = held[:size], held[size:]
+                yield step
+    except RtbssError:  # a file that is damaged further on still gives all that comes before
+        yield held
+        raise
+    yield held

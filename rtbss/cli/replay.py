@@ -1,0 +1,25 @@
+"""`rtbss replay`"""
+
+from argparse import Namespace
+from itertools import chain
+
+from rtbss.audio.reader import Reader
+from rtbss.cli.setup import new_separator, plan_from, settings_from
+from rtbss.evaluation.references import read_references
+
+
+def run(args: Namespace) -> int:
+    settings, plan = settings_from(args), plan_from(args)
+    with Reader(args.file) as reader:
+        columns, pieces = reader.pair(args.channels), reader.pieces()
+        plan.check(reader.rate, [args.file, *(args.reference or [])], args.force)
+        images = args.reference and read_references(args.reference, reader.rate, both_microphones=True)
+        first = next(pieces)  # a file without sound is refused before any output is made
+        separator = new_separator(reader.rate, settings, args.background)
+
+        from rtbss.cli.playthrough import play_through
+        from rtbss.evaluation.truth import TrueSir
+
+        truth = None if images is None else TrueSir(images, reader.rate)
+        microphones = (piece[:, columns] for piece in chain([first], pieces))
+        return play_through(microphones, separator, plan, args, f"replay {args.file}", truth)

@@ -1,0 +1,68 @@
+"""What the streaming commands share: from flags to a separator and a plan, and ending on a signal."""
+
+import gc
+import signal
+import threading
+from argparse import Namespace
+from dataclasses import asdict, fields
+from typing import TYPE_CHECKING, Any
+
+from rtbss.audio.outputs import Plan
+from rtbss.cli.messages import complain
+from rtbss.settings import Settings
+
+if TYPE_CHECKING:
+    from rtbss.separator import Separator
+
+ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+def settings_from(args: Namespace) -> Settings:
+    options = {field.name: getattr(args, field.name) for field in fields(Settings)}
+    return Settings(**options | {"initial": args.initial and [args.initial[:2], args.initial[2:]]})
+
+
+def plan_from(args: Namespace) -> Plan:
+    return Plan(args.output, args.split, getattr(args, "raw", False), args.talker, args.output_rate, args.format)
+
+
+def new_separator(rate: int, settings: Settings, background: bool) -> "Separator":
+    announce_compiling()
+    from rtbss.separator import Separator
+
+    separator = Separator(rate, background=background, **asdict(settings))
+    gc.freeze()  # a full collection would walk through all of numba, and stall every Python thread for 50 ms
+    return separator
+
+
+def announce_compiling() -> None:
+    """Says why the first run is slow, if it turns out to be the first."""
+    from numba.core import event
+
+    class Announcer(event.Listener):
+        announced = False
+
+        def on_start(self, happening: Any) -> None:
+            if not self.announced and happening.data["dispatcher"].py_func.__module__.startswith("rtbss"):
+                self.announced = True
+                complain("compiling for this machine, which takes about 20 s the first time")
+
+        def on_end(self, happening: Any) -> None:
+            """Nothing to say."""
+
+    event.register("numba:compile", Announcer())
+
+
+def stop_on_signals() -> threading.Event:
+    """Ctrl-C, SIGTERM and SIGHUP only set this event, so that no write is cut short."""
+    stop = threading.Event()
+    for number in ENDING_SIGNALS:
+        if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, lambda *_: stop.set())
+    return stop
+
+
+def interrupt_on_signals() -> None:
+    for number in ENDING_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)

@@ -1,0 +1,1 @@
+"""Signal-processing parts that know nothing of talkers or methods."""

@@ -1,0 +1,124 @@
+"""Demixing rows that minimize the outputs' code length, at one window size.
+
+This is the cost of de la Kethulle de Ryhove et al. (their equation 12) for both outputs at once, in the frequency
+domain, with the determinant term that they leave as future work. One step re-weights the frames by the coder's
+variances, moves each bin to where the gradient vanishes, and aligns the bands.
+"""
+
+import numpy as np
+from scipy import fft
+
+from rtbss.dsp.lanes import WIDTH, aligned_zeros
+from rtbss.dsp.spectra import Grid
+from rtbss.methods import alignment, coder, rows
+from rtbss.methods.coder import Frames
+
+_FIRST_STEPS = 4  # of a fit that starts from nothing, which follow whole frames
+_ROUND = 4  # one step in this many follows whole bands, to free bins that are stuck
+_LEAST_VOTING_FRAMES = 9
+_NEIGHBOURHOOD_HZ = 175  # to each side: bins this near are expected to need similar rows
+_COMPARED_HZ = 125, 4000
+
+
+class Fit:
+    def __init__(self, grid: Grid, start: "Fit | None" = None) -> None:
+        self.grid = grid
+        self.steps = 0
+        self.rows = np.tile(np.eye(2, dtype=complex), (grid.bins, 1, 1)) if start is None else start.rows_on(grid)
+        self.power = aligned_zeros(2, grid.bins)  # the outputs' spectra, each with a mean of 1
+        self.levels = np.ones(2)  # what they were divided by
+        self.meters = aligned_zeros(grid.groups, 2, 4, WIDTH)  # turn a cross-spectrum into that power
+        self.loudness = np.zeros((0, 2), np.float32)  # (frames, outputs), in the same units
+        self.shares = np.zeros((0, 0), np.float32)  # (frames, bands): the first output's share of the power
+        self._blind = start is None
+        self._mean = aligned_zeros(grid.groups, 4, WIDTH)
+        self._covariances = aligned_zeros(grid.groups, 2, 4, WIDTH)
+
+    def improve(self, frames: Frames, steps: int, smoothness: float = 0, prior: np.ndarray | None = None) -> None:
+        """`smoothness` is what it is worth, in frames, that neighbouring bins should have similar rows.
+
+        `prior` (groups, 2 rows, 4, 16) is added to the covariances, in proportion to their traces.
+        """
+        coder.average(frames, self._mean)
+        self._measure()
+        for _ in range(steps):
+            self._step(frames, smoothness, prior)
+            self._measure()
+
+    def hear(self, frames: Frames) -> np.ndarray:
+        """Takes the input's spectrum from `frames`, and returns their mean cross-spectra (4, bins)."""
+        coder.average(frames, self._mean)
+        return self._mean.transpose(1, 0, 2).reshape(4, -1).astype(float)
+
+    def adopt(self, other: np.ndarray) -> None:
+        """Takes rows that were found some other way, at any scale."""
+        self.rows[:] = other[:, ::-1]
+        self.swap()
+
+    def _step(self, frames: Frames, smoothness: float, prior: np.ndarray | None) -> None:
+        grid, covariances = self.grid, self._covariances
+        if self._blind and self.steps < _FIRST_STEPS:
+            detail = coder.BY_FRAME
+        else:
+            detail = coder.BY_CELL if self.steps % _ROUND else coder.BY_BAND
+        self.steps += 1
+        self.loudness, self.shares = coder.reweigh(
+            frames, self.meters, grid.edges, grid.speech_bands, detail, covariances
+        )
+        if prior is not None:
+            covariances += prior * (covariances[:, :, :1] + covariances[:, :, 1:2])
+        if smoothness:
+            reach = round(_NEIGHBOURHOOD_HZ / grid.bin_hz / WIDTH)
+            coder.borrow(covariances, self.meters, reach, smoothness / len(frames.levels))
+        rows.solve(covariances, self.rows)
+        if len(frames.levels) >= _LEAST_VOTING_FRAMES:
+            for band in np.flatnonzero(alignment.swapped_bands(self.shares, frames.levels)):
+                rows.swap(self.rows, grid.edges[band] * WIDTH, grid.edges[band + 1] * WIDTH)
+
+    def _measure(self) -> None:
+        rows.measure(self.rows, self._mean, self.meters, self.power, self.levels)
+
+    def swap(self) -> None:
+        """Gives each output the other's talker."""
+        rows.swap(self.rows, 0, len(self.rows))
+        self.loudness = self.loudness[:, ::-1]
+        self._measure()
+
+    def crossing(self) -> float:
+        """Positive if each output holds the talker whom the other microphone hears louder, or sooner."""
+        return alignment.crossing(self.rows[: self._compared.stop], self._compared.start)
+
+    def rows_of(self, filters: np.ndarray) -> np.ndarray:
+        """The response at this fit's bins of `filters` (2, 2, taps), or of a matrix."""
+        response = fft.rfft(filters.reshape(2, 2, -1), self.grid.size)[..., : self.grid.bins]
+        return np.ascontiguousarray(response.transpose(2, 0, 1), complex)
+
+    def is_opposite(self, other: np.ndarray) -> bool:
+        """Whether `other` rows give the talkers to the opposite outputs."""
+        first, second = rows.kinship(
+            other, self.rows, self.power, self.levels, self._compared.start, self._compared.stop
+        )
+        return bool(first < second)
+
+    @property
+    def _compared(self) -> range:
+        low, high = (round(hz / self.grid.bin_hz) for hz in _COMPARED_HZ)
+        return range(low, min(high, self.grid.bins))
+
+    def rows_on(self, grid: Grid) -> np.ndarray:
+        """The same filters, two-sided, at the bins of another window."""
+        if grid is self.grid:
+            return self.rows.copy()
+        old = 2 * self.grid.bins
+        new = round(old * self.grid.bin_hz / grid.bin_hz)
+        response, half = fft.irfft(self.rows.transpose(1, 2, 0).astype(np.complex64), old), min(old, new) // 2
+        taps = np.zeros((2, 2, new), np.float32)
+        taps[..., :half], taps[..., -half:] = response[..., :half], response[..., -half:]
+        resized = fft.rfft(taps).take(np.arange(grid.bins), axis=-1, mode="clip")
+        return np.ascontiguousarray(resized.transpose(2, 0, 1), complex)
+
+    def direction(self, talker: int) -> np.ndarray:
+        """(4, bins): the cross-spectra of one talker alone, with a trace of 1."""
+        u, v = self.rows[:, 1 - talker, 1], -self.rows[:, 1 - talker, 0]  # what the other row cancels
+        parts = np.array([abs(u) ** 2, abs(v) ** 2, (u * v.conj()).real, (u * v.conj()).imag])
+        return parts / (parts[0] + parts[1] + 1e-30)

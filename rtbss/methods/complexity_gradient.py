@@ -1,0 +1,110 @@
+"""The paper's one-unit gradient in the stream, block by block, with both talkers.
+
+Left to itself the unit finds its talker in a narrow band and drops the rest. Here each step is whitened by the
+input's covariance, and its output is held to the first microphone's spectrum, so that it must separate in every band. The second talker
+is what remains: in each bin, the mix of the microphones that is uncorrelated with the first.
+"""
+
+import numpy as np
+from scipy import fft
+from scipy.ndimage import uniform_filter1d
+
+from rtbss.dsp.jit import kernel
+from rtbss.dsp.spectra import grid_of
+from rtbss.methods.complexity import Fit
+from rtbss.methods.directions import Directions
+from rtbss.methods.filters import causal_filters
+from rtbss.methods.health import Sound
+from rtbss.methods.intake import Intake
+from rtbss.methods.memory import Memory
+from rtbss.methods.one_unit import Segments
+from rtbss.methods.rows import squared
+from rtbss.offer import INPUT, Offer
+from rtbss.timing import Timing
+
+METHOD = "complexity-gradient"
+_CAPACITY = 96  # segments of one tick each, as in the paper: 12 s
+_LEAST_MOMENTS = 8
+_ITERATIONS = 8  # for each tick
+_STEP = 0.05
+_MOMENTUM = 0.7
+_FILTER_STEPS = 4
+_SMOOTHED_BINS = 5, 9  # of the covariance and of the output's spectrum: the unit's taps resolve no finer
+_LOADING = 1e-4
+
+
+class GradientLearner:
+    def __init__(self, timing: Timing, playing: Offer = INPUT) -> None:
+        """Talkers will keep the outputs that `playing` gives them."""
+        self._timing, self._playing = timing, playing
+        self._intake, self._directions = Intake(timing, 2), Directions(timing.tick)
+        self._two_talkers = playing is not INPUT
+        self._fit = Fit(grid_of(timing.tick, timing.rate))
+        self._memory = Memory(self._fit.grid, timing.tick, _CAPACITY)
+        self._segments = Segments(timing.tick, timing.tick // 4, _CAPACITY)  # 32 ms of taps, as in the paper
+        self._unit = np.zeros((2, self._segments.taps), np.float32)
+        self._unit[0, self._segments.taps // 2] = 1
+        self._velocity = np.zeros_like(self._unit)
+
+    @property
+    def state(self) -> str:
+        return self._intake.state(self._two_talkers, self._playing is not INPUT)
+
+    def tick(self, frames: np.ndarray, weights: np.ndarray) -> Offer:
+        if moment := self._intake.hear(frames):
+            self._memory.add(moment)
+            self._segments.add(moment.audio(2 * self._timing.tick))
+            self._two_talkers = self._two_talkers or self._directions.hears_two(moment)
+            if self._two_talkers and moment.number >= _LEAST_MOMENTS:
+                covariance = self._fit.hear(self._memory.frames())
+                self._descend(uniform_filter1d(covariance, _SMOOTHED_BINS[0]))
+                self._make_offer(covariance)
+        return INPUT if self._intake.sound is Sound.ONE_SIGNAL else self._playing
+
+    def _descend(self, covariance: np.ndarray) -> None:
+        size, taps = self._timing.tick, self._segments.taps
+        covariance[:2] += _LOADING * covariance[:2] + 1e-7 * covariance[:2].mean(1, keepdims=True)
+        # Bins above those that are learned about take the last one's covariance.
+        covariance = np.pad(covariance, ((0, 0), (0, size // 2 + 1 - covariance.shape[1])), "edge")
+        for _ in range(_ITERATIONS):
+            response = fft.rfft(self._unit, size)
+            power = (response.conj() * _times(covariance, response)).real.sum(0)
+            response *= np.sqrt(covariance[0] / np.maximum(uniform_filter1d(power, _SMOOTHED_BINS[1]), 1e-30))
+            self._unit = fft.irfft(response)[:, :taps]
+            gradient = fft.rfft(self._segments.gradient(self._unit, mu=1.0)[1], size)
+            self._velocity = _MOMENTUM * self._velocity + fft.irfft(_whitened(covariance, response, gradient))[:, :taps]
+            self._unit = self._unit - _STEP * self._velocity
+
+    def _make_offer(self, covariance: np.ndarray) -> None:
+        fit, playing = self._fit, self._playing
+        first = fft.rfft(self._unit, self._timing.tick)[:, : fit.grid.bins].copy()
+        u, v = _times(covariance, first).conj()  # how the first output shows at each microphone
+        fit.adopt(np.array([first, [v, -u]]).transpose(2, 0, 1))
+        if fit.crossing() > 0 if playing is INPUT else fit.is_opposite(fit.rows_of(playing.filters)):
+            fit.swap()
+        start = playing.filters if playing.method == METHOD else None
+        self._playing = Offer(METHOD, causal_filters(fit, self._timing.delay, _FILTER_STEPS, start))
+
+
+@kernel
+def _times(covariance: np.ndarray, response: np.ndarray) -> np.ndarray:
+    """E[x* xᵀ] w for each bin, from cross-spectra (4, bins) and a response (2, bins)."""
+    product = np.empty(response.shape, np.complex128)
+    for f in range(response.shape[1]):
+        cross = complex(covariance[2, f], covariance[3, f])
+        product[0, f] = covariance[0, f] * response[0, f] + cross.conjugate() * response[1, f]
+        product[1, f] = cross * response[0, f] + covariance[1, f] * response[1, f]
+    return product
+
+
+@kernel
+def _whitened(covariance: np.ndarray, response: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    """The gradient through the covariance's inverse, less the part that would only colour the output."""
+    step = np.empty_like(gradient)
+    for f in range(gradient.shape[1]):
+        uu, vv, cross = covariance[0, f], covariance[1, f], complex(covariance[2, f], covariance[3, f])
+        first, second, scale = gradient[0, f], gradient[1, f], uu / (uu * vv - squared(cross) + 1e-100)
+        colouring = response[0, f].conjugate() * first + response[1, f].conjugate() * second
+        step[0, f] = (vv * first - cross.conjugate() * second) * scale - response[0, f] * colouring
+        step[1, f] = (uu * second - cross * first) * scale - response[1, f] * colouring
+    return step

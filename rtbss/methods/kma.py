@@ -1,0 +1,188 @@
+"""Normalized kurtosis maximization (KMA), once per sample. Equation numbers are De Leon and Ma's.
+
+The input's second and fourth moments are estimated by first-order AR filters. They give the gradient of each
+output's kurtosis at any W, so none of them goes stale when W moves.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rtbss.dsp.jit import inlined
+from rtbss.settings import NORMS, Settings
+
+_L2, _FROBENIUS = NORMS.index("l2"), NORMS.index("frobenius")
+
+_STEP_PER_SECOND = 4.8  # W can turn through any angle in a quarter of a second
+_MEMORY_SECONDS = 3.0
+_GUARD = 3.0  # weight of the term against correlated outputs; at 1, some pairs end on the same talker
+_EMPHASIS_HZ = 130.0  # above it speech is made whiter, so that its samples are nearer to independent
+_ENVELOPE_SECONDS = 0.002  # short enough to pick out single pitch pulses
+_LEVEL_SECONDS = 1.0
+_TINY = 1e-100
+
+_PAPER_INITIAL = (1.0, 0.1), (0.1, -1.0)  # equation 11
+_PAPER_STEP, _PAPER_UNNORMALIZED_STEP, _PAPER_FORGETTING = 1e-4, 2e-6, 0.99995  # per sample, at any rate
+
+
+class Kma(NamedTuple):
+    published: bool  # none of our additions
+    step: float
+    memory: float  # 1 - forgetting factor
+    norm: int
+    emphasis: float
+    envelope_speed: float
+    level_speed: float
+    initial: np.ndarray  # (2, 2): W(0)
+    weights: np.ndarray  # (2, 2): W
+    moments: np.ndarray  # (8,): E[u²], E[uv], E[v²], then E[u⁴], E[u³v], ..., E[v⁴] of the input (u, v)
+    previous: np.ndarray  # (2,): the last input
+    envelope: np.ndarray  # (1,): power over the last milliseconds
+    level: np.ndarray  # (1,): slow mean of the envelope's fourth root
+    restarts: np.ndarray  # (1,)
+
+
+def new_kma(rate: int, settings: Settings) -> Kma:
+    published, unnormalized = settings.preset == "paper", settings.norm == "none"
+    if published:
+        step, forgetting = _PAPER_UNNORMALIZED_STEP if unnormalized else _PAPER_STEP, _PAPER_FORGETTING
+    else:
+        step, forgetting = _STEP_PER_SECOND / rate, 1 - 1 / (_MEMORY_SECONDS * rate)
+    initial = np.array(settings.initial or (_PAPER_INITIAL if published else np.eye(2)))
+    return Kma(
+        published=published,
+        step=step if settings.step is None else float(settings.step),
+        memory=1 - float(settings.forgetting or forgetting),
+        norm=NORMS.index(settings.norm),
+        emphasis=math.exp(-2 * math.pi * _EMPHASIS_HZ / rate),
+        envelope_speed=1 / (_ENVELOPE_SECONDS * rate),
+        level_speed=1 / (_LEVEL_SECONDS * rate),
+        initial=initial,
+        weights=initial.copy(),
+        moments=np.zeros(8),
+        previous=np.zeros(2),
+        envelope=np.zeros(1),
+        level=np.zeros(1),
+        restarts=np.zeros(1, np.int64),
+    )
+
+
+@inlined
+def restart_if_behind(kma: Kma, restarts: int) -> None:
+    if kma.restarts[0] < restarts:
+        kma.restarts[0] = restarts
+        for i in range(8):
+            kma.moments[i] = 0
+        for i in range(4):
+            kma.weights[i // 2, i % 2] = kma.initial[i // 2, i % 2]
+
+
+@inlined
+def learn(kma: Kma, heard: np.ndarray, count: int, matrices: np.ndarray, learning: bool) -> None:
+    """Updates W for each column of `heard` (2, frames), and writes each W, row by row, to `matrices` (4, frames)."""
+    a, b, c, d = kma.weights[0, 0], kma.weights[0, 1], kma.weights[1, 0], kma.weights[1, 1]
+    m = kma.moments
+    second, fourth = (m[0], m[1], m[2]), (m[3], m[4], m[5], m[6], m[7])
+    for n in range(count):
+        u, v = np.float64(heard[0, n]), np.float64(heard[1, n])
+        if not kma.published:
+            u, v = _conditioned(kma, u, v)
+        if learning and (u != 0 or v != 0):  # digital silence would only wear the moments away
+            second, fourth = _moments(second, fourth, u, v, kma.memory)
+            if kma.published:
+                change = published_correction(a, b, c, d, second, fourth)
+            else:
+                change = correction(a, b, c, d, second, fourth)
+            step = kma.step / (_norm(change, kma.norm) + _TINY)  # equations 6, 7 and 9
+            a, b, c, d = a + step * change[0], b + step * change[1], c + step * change[2], d + step * change[3]
+        matrices[0, n], matrices[1, n], matrices[2, n], matrices[3, n] = a, b, c, d
+    kma.weights[0, 0], kma.weights[0, 1], kma.weights[1, 0], kma.weights[1, 1] = a, b, c, d
+    m[0], m[1], m[2] = second
+    m[3], m[4], m[5], m[6], m[7] = fourth
+
+
+@inlined
+def _conditioned(kma: Kma, left: float, right: float) -> tuple[float, float]:
+    """Pre-emphasis and compression. Both channels get the same, so the mixing matrix is untouched."""
+    u, v = left - kma.emphasis * kma.previous[0], right - kma.emphasis * kma.previous[1]
+    kma.previous[0], kma.previous[1] = left, right
+    if u == 0 and v == 0:
+        return u, v
+    kma.envelope[0] += kma.envelope_speed * (u * u + v * v - kma.envelope[0])
+    root = math.sqrt(math.sqrt(kma.envelope[0]))
+    level = kma.level[0] if kma.level[0] > 0 else root
+    kma.level[0] = level + kma.level_speed * (min(root, 8 * level) - level)
+    # Power is compressed 4:1 around the slow level, and not at all allowed far above it: a bang counts for little.
+    gain = 1 / math.sqrt(root * root * root * max(level, root / 4))
+    return u * gain, v * gain
+
+
+@inlined
+def _moments(second: tuple, fourth: tuple, u: float, v: float, memory: float) -> tuple:
+    uu, uv, vv, keep = u * u, u * v, v * v, 1 - memory
+    new_uu, new_uv, new_vv = memory * uu, memory * uv, memory * vv
+    return (keep * second[0] + new_uu, keep * second[1] + new_uv, keep * second[2] + new_vv), (
+        keep * fourth[0] + new_uu * uu,
+        keep * fourth[1] + new_uu * uv,
+        keep * fourth[2] + new_uu * vv,
+        keep * fourth[3] + new_uv * vv,
+        keep * fourth[4] + new_vv * vv,
+    )
+
+
+@inlined
+def published_correction(a: float, b: float, c: float, d: float, second: tuple, fourth: tuple) -> tuple:
+    """C of equation 6 for W = [[a, b], [c, d]]: each row is the gradient of its own output's kurtosis."""
+    da, db, first = _row_gradient(a, b, second, fourth, 0.0)
+    dc, dd, other = _row_gradient(c, d, second, fourth, 0.0)
+    return first * da, first * db, other * dc, other * dd
+
+
+@inlined
+def correction(a: float, b: float, c: float, d: float, second: tuple, fourth: tuple) -> tuple:
+    """Our C: the gradient of log κ₀ + log κ₁ + guard * log(1 - ρ²), where ρ is the outputs' correlation.
+
+    The logarithms give both rows an equal say, and the last term keeps them off the same ridge.
+    """
+    volume = a * d - b * c
+    push = 2 * _GUARD * volume / (volume * volume + _TINY)
+    da, db, _ = _row_gradient(a, b, second, fourth, _GUARD)
+    dc, dd, _ = _row_gradient(c, d, second, fourth, _GUARD)
+    return da + push * d, db - push * c, dc - push * b, dd + push * a
+
+
+@inlined
+def _row_gradient(a: float, b: float, second: tuple, fourth: tuple, guard: float) -> tuple[float, float, float]:
+    """For y = a u + b v: the gradient of log E[y⁴] - (2 + guard) log E[y²], and the kurtosis (equation 5)."""
+    aa, bb = a * a, b * b
+    aaa, aab, abb, bbb = aa * a, 3 * aa * b, 3 * a * bb, bb * b
+    y3u = (aaa * fourth[0] + aab * fourth[1]) + (abb * fourth[2] + bbb * fourth[3])
+    y3v = (aaa * fourth[1] + aab * fourth[2]) + (abb * fourth[3] + bbb * fourth[4])
+    yu, yv = a * second[0] + b * second[1], a * second[1] + b * second[2]
+    # A row that cancels all there is leaves only rounding error; the floors keep that from steering W.
+    y4 = max(a * y3u + b * y3v, 1e-14 * (aa * aa * fourth[0] + bb * bb * fourth[4]) + _TINY)
+    y2 = max(a * yu + b * yv, 1e-10 * (aa * second[0] + bb * second[2]) + _TINY)
+    up, down = 4 / y4, (4 + 2 * guard) / y2
+    return up * y3u - down * yu, up * y3v - down * yv, y4 / (y2 * y2)
+
+
+@inlined
+def _norm(change: tuple, norm: int) -> float:
+    a, b, c, d = change
+    if norm == _L2:  # equation 8: the larger singular value, in closed form
+        return (math.sqrt((a + d) ** 2 + (b - c) ** 2) + math.sqrt((a - d) ** 2 + (b + c) ** 2)) / 2
+    return math.sqrt((a * a + b * b) + (c * c + d * d)) if norm == _FROBENIUS else 1.0  # equation 10
+
+
+@inlined
+def at_own_microphone(a: float, b: float, c: float, d: float) -> tuple:
+    """diag(W⁻¹) W for W = [[a, b], [c, d]]: output k is then its talker as microphone k hears it."""
+    volume = a * d - b * c
+    scale = volume / (volume * volume + _TINY)
+    return a * d * scale, b * d * scale, c * a * scale, a * d * scale
+
+
+def own_microphone_matrix(weights: np.ndarray, swapped: bool = False) -> np.ndarray:
+    (a, b), (c, d) = (weights[::-1] if swapped else weights).tolist()
+    return np.array(at_own_microphone.py_func(a, b, c, d)).reshape(2, 2)  # type: ignore[attr-defined]

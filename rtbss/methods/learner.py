@@ -1,0 +1,92 @@
+"""The updater's work for one tick under `auto`, `complexity` and `kma`: learn from it, and say what should play."""
+
+import numpy as np
+
+from rtbss.methods.health import Sound
+from rtbss.methods.intake import Intake
+from rtbss.methods.kma_offer import KmaOffer
+from rtbss.methods.memory import Moment
+from rtbss.methods.referee import Referee, Verdict
+from rtbss.methods.tracker import Tracker
+from rtbss.offer import INPUT, Offer
+from rtbss.timing import Timing
+
+# A score is the sum of the referee's recent costs, in nats per cell. The input's is 0, and the lowest plays.
+_FADING = 0.15  # per tick
+_WORST_COST = 2.0  # so that one bad tick is soon forgotten
+_HYSTERESIS = 0.3
+_KMA_BONUS = 4.0  # where a matrix is enough, it is far more exact than long filters whose cost is much the same
+_LEAST_AGE = 3  # moments, before filters may play for the first time
+_MOST_POWER = 1.1  # of its microphone's: a separator only takes away, so an output with more is adding errors
+
+
+class Learner:
+    def __init__(self, timing: Timing, method: str, playing: Offer = INPUT) -> None:
+        """Talkers will keep the outputs that `playing` gives them."""
+        self.method = method  # may be changed between ticks
+        self._referee, self._tracker, self._kma = Referee(timing), Tracker(timing), KmaOffer()
+        self._intake = Intake(timing, self._referee.ticks)
+        self._scores = {"kma": 0.0, "complexity": 0.0}
+        self._powers = np.zeros((2, 2))  # lately: of the filters' outputs, and of the microphones
+        self._playing = playing
+        self._in_use = playing is not INPUT  # talkers have been given outputs
+
+    @property
+    def state(self) -> str:
+        return self._intake.state(self._tracker.two_talkers, self._playing is not INPUT)
+
+    def tick(self, frames: np.ndarray, weights: np.ndarray) -> Offer:
+        """Takes one tick of input (frames, 2), and KMA's matrix at its end."""
+        if moment := self._intake.hear(frames):
+            self._learn(moment, weights)
+            self._playing = self._choose()
+            self._in_use |= self._playing is not INPUT
+        return INPUT if self._intake.sound is Sound.ONE_SIGNAL else self._playing
+
+    def _learn(self, moment: Moment, weights: np.ndarray) -> None:
+        tracker, kma, playing = self._tracker, self._kma, self._playing
+        with_kma = self.method != "complexity"
+        offers = [kma.offer] * with_kma + tracker.to_judge
+        verdict = self._referee.judge(np.concatenate(moment.blocks, axis=1), offers)
+        self._score(verdict)
+        if with_kma:
+            kma.hear(verdict, beaten=playing.method == "complexity")
+            if kma.separates:
+                tracker.welcome_second()
+        tracker.hear(moment, verdict, self._in_use, self._intake.hum)
+        if tracker.renewed:
+            self._scores["complexity"] = min(self._scores["complexity"], -1.0)
+        if with_kma:
+            kma.renew(weights, playing.swapped if playing.method == "kma" else self._kma_needs_swap(weights))
+
+    def _score(self, verdict: Verdict) -> None:
+        offer = self._tracker.offer
+        for judged in self._kma.offer, offer:
+            if judged in verdict.heard:
+                change = min(verdict.heard[judged].cost, _WORST_COST) - _FADING * self._scores[judged.method]
+                self._scores[judged.method] += verdict.activity * change
+        if offer and not self._in_use:
+            self._powers = 0.6 * self._powers + [verdict.heard[one].cells.sum((1, 2)) for one in (offer, INPUT)]
+
+    def _kma_needs_swap(self, weights: np.ndarray) -> bool:
+        fit = self._tracker.room.fit
+        if (self._kma.separates or self.method == "kma") and self._in_use and fit.steps:
+            return fit.is_opposite(fit.rows_of(weights))
+        return bool(abs(weights[0, 0] * weights[1, 1]) < abs(weights[0, 1] * weights[1, 0]))
+
+    def _choose(self) -> Offer:
+        tracker, playing = self._tracker, self._playing
+        if self.method == "kma":
+            return self._kma.offer
+        scores = {INPUT: 0.0}
+        if self.method == "auto" and self._kma.separates:
+            scores[self._kma.offer] = self._scores["kma"] - _KMA_BONUS * (self._scores["kma"] < 0)
+        harmless = tracker.room.age >= _LEAST_AGE and (self._powers[0] < _MOST_POWER * self._powers[1]).all()
+        if tracker.two_talkers and tracker.offer and (self._in_use or harmless):
+            scores[tracker.offer] = self._scores["complexity"]
+        best = min(scores, key=lambda offer: scores[offer] - _HYSTERESIS * (offer.method == playing.method))
+        room, taking_over = tracker.room, best.method == "complexity" and playing.method not in ("complexity", "input")
+        if taking_over and room.follow(room.fit.rows_of(playing.filters)):
+            room.make_offer(self._intake.hum)
+            return tracker.offer or best
+        return best

@@ -1,0 +1,145 @@
+"""The public interface to the stream."""
+
+import threading
+import weakref
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rtbss.dsp import desk
+from rtbss.dsp.shared import publish
+from rtbss.path import Path, run
+from rtbss.rehearsal import rehearse
+from rtbss.samples import as_frames
+from rtbss.settings import METHODS, Settings, check_choice, checked_rate
+from rtbss.status import Monitor, Status
+from rtbss.timing import Timing
+from rtbss.updater import Updater
+
+
+class Separator:
+    """Puts two talkers, heard by two microphones, on an output each. docs/api.md explains the options.
+
+    Call `process`, `flush` and `reset` from one thread at a time. Everything else is safe from any thread.
+    """
+
+    def __init__(
+        self,
+        rate: int,
+        method: str = "auto",
+        latency_ms: float = 4,
+        background: bool = False,
+        *,
+        suppress: bool = False,
+        spacing: float | None = None,
+        norm: str = "l2",
+        preset: str = "default",
+        step: float | None = None,
+        forgetting: float | None = None,
+        initial: Sequence[Sequence[float]] | None = None,
+    ) -> None:
+        self.rate = checked_rate(rate)
+        self._settings = Settings(method, latency_ms, suppress, spacing, norm, preset, step, forgetting, initial)
+        check_choice("background", background, (False, True))
+        self.latency_samples = self._settings.latency_samples(self.rate)
+        self._background = background
+        self._stop_thread: weakref.finalize | None = None
+        rehearse(method)
+        self.reset()
+
+    def process(self, x: ArrayLike) -> np.ndarray:
+        """Separates the next (frames, 2) of input. The result, (frames, 2) float32, lags by `latency_samples`."""
+        samples = as_frames(x)
+        frames = len(samples)
+        out = np.empty((frames, 2), np.float32)
+        if self._stop_thread or self.updater.idle or frames < self._until_tick:
+            run(self._address, samples, out)
+            self._until_tick = (self._until_tick - frames - 1) % self._tick + 1
+            return out
+        done = 0
+        while done < frames:
+            stop = min(frames, done + self._until_tick)
+            run(self._address, samples[done:stop], out[done:stop])
+            self._until_tick, done = self._until_tick - (stop - done), stop
+            if not self._until_tick:
+                self._until_tick = self._tick
+                self.updater.catch_up()
+        return out
+
+    def flush(self) -> np.ndarray:
+        """The last `latency_samples` frames of output, as if silence followed."""
+        return self.process(np.zeros((self.latency_samples, 2), np.float32))
+
+    def status(self) -> Status:
+        return self._monitor.status()
+
+    def reset(self) -> None:
+        """Starts a new stream, as a new separator would. Within a stream, use `forget`."""
+        self._end_thread()
+        # The path and the updater are for the package's own use: a device's callback runs the path directly.
+        self.path = Path(Timing(self.rate, self.latency_samples), self._settings)
+        self.updater = Updater(self.path, self._settings)
+        self._monitor = Monitor(self.path, self.updater, self._settings)
+        self._address = self.path.address
+        self._until_tick = self._tick = self.path.timing.tick
+        if self._background:
+            stop = threading.Event()
+            thread = threading.Thread(target=self.updater.run, args=(stop,), name="rtbss updater", daemon=True)
+            thread.start()
+            self._stop_thread = weakref.finalize(self, _stop, stop, thread)
+
+    def forget(self) -> None:
+        """Drops all that was learned and fades back to the input, without breaking the stream."""
+        self.updater.forget = True
+
+    @property
+    def method(self) -> str:
+        """The one that was chosen. `status().method` is what is playing."""
+        return self.updater.method
+
+    def set_method(self, method: str) -> None:
+        """Fades to another method. The latency stays as it is."""
+        check_choice("method", method, METHODS)
+        self.updater.method = method
+
+    def freeze(self, on: bool = True) -> None:
+        """Stops learning, and keeps playing what has been learned."""
+        publish(self.path.state.frozen, int(bool(on)))
+
+    def bypass(self, on: bool = True) -> None:
+        """Plays the input, with the same latency, while learning goes on."""
+        self.path.state.desk.wanted[desk.BYPASS] = bool(on)
+
+    def swap(self) -> None:
+        """Gives each talker the other's output."""
+        wanted = self.path.state.desk.wanted
+        wanted[desk.SWAP] = not wanted[desk.SWAP]
+
+    def solo(self, output: int | None) -> None:
+        """Mutes all but output 0 or 1. None unmutes."""
+        check_choice("output", output, (0, 1, None))
+        self.path.state.desk.wanted[[desk.MUTE_FIRST, desk.MUTE_SECOND]] = output == 1, output == 0
+
+    def close(self) -> None:
+        """Ends the background thread, if there is one. Any later call updates inline."""
+        self._background = False
+        self._end_thread()
+
+    def _end_thread(self) -> None:
+        if self._stop_thread:
+            self._stop_thread()
+            self._stop_thread = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _stop(stop: threading.Event, thread: threading.Thread) -> None:
+    stop.set()
+    if thread is not threading.current_thread():  # the collector may run in any thread
+        thread.join()

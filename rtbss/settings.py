@@ -1,0 +1,72 @@
+"""A separator's options, checked. Imports nothing heavy, so that commands can refuse bad ones at once."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+
+from rtbss.errors import RtbssError
+
+LOWEST_RATE, HIGHEST_RATE = 8_000, 192_000  # Hz
+LONGEST_LATENCY_MS = 200
+METHODS = ("auto", "complexity", "complexity-gradient", "kma")
+NORMS = ("l2", "frobenius", "none")
+PRESETS = ("default", "paper")
+
+
+@dataclass(frozen=True)
+class Settings:
+    method: str = "auto"
+    latency_ms: float = 4
+    suppress: bool = False
+    spacing: float | None = None  # between the microphones, in metres
+    # KMA's. The last three are the preset's unless given.
+    norm: str = "l2"
+    preset: str = "default"
+    step: float | None = None
+    forgetting: float | None = None
+    initial: Sequence[Sequence[float]] | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("method", self.method, METHODS)
+        check_range("latency_ms", self.latency_ms, 0, LONGEST_LATENCY_MS)
+        check_choice("suppress", self.suppress, (False, True))
+        check_choice("norm", self.norm, NORMS)
+        check_choice("preset", self.preset, PRESETS)
+        for name, lowest, highest in ("spacing", 0.001, 10), ("step", 0, 0.1), ("forgetting", 0.9, 1 - 1e-9):
+            if getattr(self, name) is not None:
+                check_range(name, getattr(self, name), lowest, highest)
+        if self.initial is not None:
+            object.__setattr__(self, "initial", _checked_matrix(self.initial))
+        if self.preset == "paper" and self.method != "kma":
+            raise RtbssError(f"preset 'paper' is KMA as published, not {self.method}: add method 'kma'")
+
+    def latency_samples(self, rate: int) -> int:
+        return 0 if self.method == "kma" else math.floor(self.latency_ms * rate / 1000)
+
+
+def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
+    if getattr(value, "ndim", 0) or value not in choices:
+        raise RtbssError(f"{name} cannot be {value!r}: choose one of {', '.join(map(repr, choices))}")
+
+
+def check_range(name: str, value: object, lowest: float, highest: float) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not lowest <= float(value) <= highest:
+        raise RtbssError(f"{name} cannot be {value!r}: give a number from {lowest:.10g} to {highest:.10g}")
+
+
+def checked_rate(rate: float, name: str = "the sample rate in Hz") -> int:
+    check_range(name, rate, LOWEST_RATE, HIGHEST_RATE)
+    if rate != int(rate):
+        raise RtbssError(f"{name} cannot be {rate!r}: give a whole number")
+    return int(rate)
+
+
+def _checked_matrix(matrix: Sequence[Sequence[float]]) -> tuple[tuple[float, float], tuple[float, float]]:
+    try:
+        (a, b), (c, d) = ((float(entry) for entry in row) for row in matrix)
+    except (TypeError, ValueError):
+        raise RtbssError("initial is not a 2x2 matrix: give two rows of two numbers") from None
+    if not (1e-12 < abs(a * d - b * c) and max(abs(a), abs(b), abs(c), abs(d)) < 1e6):
+        raise RtbssError("initial cannot be inverted: give a matrix of moderate numbers whose rows differ in direction")
+    return (a, b), (c, d)

@@ -1,0 +1,125 @@
+"""A separator's status. It is measured when someone asks, so that a stream nobody watches pays nothing for it."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rtbss.dsp import desk, meters, ring
+from rtbss.dsp.shared import observe
+from rtbss.methods.kma import own_microphone_matrix
+from rtbss.offer import INPUT, Offer
+from rtbss.path import Path
+from rtbss.settings import Settings
+from rtbss.updater import Updater
+
+_LEVEL_SECONDS = 0.1
+_SIR_SECONDS = 4
+_SILENCE_DB = -120.0
+_SOUND_SPEED = 343  # m/s
+
+Pair = tuple[float, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Status:
+    """A snapshot. Pairs are in the order of the outputs; docs/api.md explains each field."""
+
+    seconds: float
+    method: str
+    state: str
+    sir_db: tuple[float | None, float | None]
+    speaking: tuple[bool, bool]
+    delays_ms: Pair | None
+    angles: Pair | None
+    input_db: Pair
+    output_db: Pair
+    weights: np.ndarray
+    filters: np.ndarray
+    late_updates: int
+    failure: str | None
+    frozen: bool
+    bypassed: bool
+    swapped: bool
+    solo: int | None
+
+
+class Monitor:
+    """Takes snapshots, from any thread. The slow measures are renewed once a tick."""
+
+    def __init__(self, path: Path, updater: Updater, settings: Settings) -> None:
+        self._path, self._updater, self._settings = path, updater, settings
+        self._reading = -1, meters.Reading((None, None), (False, False), False)
+        self._delays: tuple[Offer, Pair] = INPUT, (0.0, 0.0)
+
+    def status(self) -> Status:
+        path, state = self._path, self._path.state
+        now, offer, learner = path.frames, path.playing, self._updater.learner
+        weights, switches = state.kma.weights.copy(), state.desk.wanted.astype(bool).tolist()
+        if offer.method == "kma":
+            unscaled = self._settings.preset == "paper"
+            offer = replace(offer, filters=weights if unscaled else own_microphone_matrix(weights, offer.swapped))
+        order = slice(None, None, -1 if switches[desk.SWAP] else 1)
+        reading = self._read(now)
+        condition = learner.state if learner else _state_by_ear(reading)
+        separating = offer is not INPUT
+        delays = self._talker_delays(offer)[order] if separating and condition == "separating" else None
+        muted = switches[desk.MUTE_FIRST], switches[desk.MUTE_SECOND]
+        return Status(
+            seconds=now / path.timing.rate,
+            method=offer.method,
+            state=condition,
+            sir_db=reading.sir_db if separating else (None, None),
+            speaking=reading.speaking if separating else (reading.anyone, reading.anyone),
+            delays_ms=delays and (1000 * delays[0], 1000 * delays[1]),
+            angles=delays and self._angles(delays),
+            input_db=self._levels(state.heard, now),
+            output_db=self._levels(state.separated, now),
+            weights=weights,
+            filters=self._taps(offer)[order].astype(np.float32),
+            late_updates=path.late_updates,
+            failure=self._updater.failure,
+            frozen=bool(observe(state.frozen)),
+            bypassed=switches[desk.BYPASS],
+            swapped=switches[desk.SWAP],
+            solo=muted.index(False) if muted[0] != muted[1] else None,
+        )
+
+    def _taps(self, offer: Offer) -> np.ndarray:
+        if offer.filters.ndim == 3:
+            return offer.filters
+        return np.pad(offer.filters[..., None], ((0, 0), (0, 0), (self._path.timing.delay, 0)))
+
+    def _read(self, now: int) -> meters.Reading:
+        timing, (then, reading) = self._path.timing, self._reading
+        end = now // timing.tick * timing.tick
+        if end != then and end:
+            audio = ring.read(self._path.state.separated, max(0, end - _SIR_SECONDS * timing.rate), end)
+            if audio is not None:
+                reading = meters.read(meters.band_powers(audio, timing.rate))
+                self._reading = end, reading
+        return reading
+
+    def _talker_delays(self, offer: Offer) -> Pair:
+        if offer.filters.ndim == 2:
+            return 0.0, 0.0
+        measured = self._delays
+        if measured[0] is not offer:
+            measured = self._delays = offer, meters.talker_delays(offer.filters, self._path.timing.rate)
+        return measured[1]
+
+    def _angles(self, delays: Pair) -> Pair | None:
+        if self._settings.spacing is None:
+            return None
+        first, second = np.degrees(np.arcsin((-np.array(delays) * _SOUND_SPEED / self._settings.spacing).clip(-1, 1)))
+        return float(first), float(second)
+
+    def _levels(self, source: ring.Ring, now: int) -> Pair:
+        audio = ring.read(source, now - round(_LEVEL_SECONDS * self._path.timing.rate), now)
+        powers = (0, 0) if audio is None else np.einsum("ij,ij->j", audio, audio) / len(audio)
+        first, second = (max(10 * math.log10(power + 1e-30), _SILENCE_DB) for power in map(float, powers))
+        return first, second
+
+
+def _state_by_ear(reading: meters.Reading) -> str:
+    return "separating" if None not in reading.sir_db else "one talker" if reading.anyone else "listening"

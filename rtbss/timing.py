@@ -1,0 +1,29 @@
+"""The sample counts by which everything is scheduled. Nothing in the engine reads a clock."""
+
+from dataclasses import dataclass
+
+from scipy.fft import next_fast_len
+
+TICK_SECONDS = 0.128  # between visits of the updater, and the time it has to answer
+FILTER_TICKS = 2  # length of the filters after their delay; longer ones gain 0.3 dB and double the cost
+WINDOW_TICKS = 4  # the longest window that live learning uses
+
+
+@dataclass(frozen=True)
+class Timing:
+    rate: int
+    delay: int  # the latency
+
+    @property
+    def partition(self) -> int:
+        """The convolver's unit, which balances its two parts at this rate."""
+        return 128 if self.rate <= 64_000 else 256
+
+    @property
+    def tick(self) -> int:
+        """Whole partitions, and a length that FFTs like."""
+        return self.partition * next_fast_len(round(TICK_SECONDS * self.rate / self.partition), real=True)
+
+    @property
+    def taps(self) -> int:
+        return FILTER_TICKS * self.tick + self.delay // self.partition * self.partition

@@ -1,0 +1,89 @@
+"""The updater: reads each tick from the path's ring, has it learned, and posts the answer one tick ahead."""
+
+import threading
+import time
+from collections import deque
+from dataclasses import replace
+
+from rtbss.dsp import ring
+from rtbss.dsp.shared import observe, publish
+from rtbss.methods.complexity_gradient import GradientLearner
+from rtbss.methods.kma import own_microphone_matrix
+from rtbss.methods.learner import Learner
+from rtbss.offer import INPUT, KMA
+from rtbss.path import Path
+from rtbss.settings import Settings
+
+_POLL_SECONDS = 0.005  # the audio thread may not signal, so the updater looks
+_MOST_BEHIND = 16  # ticks; further back, an updater that cannot keep up skips to the present
+_TIMED_TICKS = 512
+
+
+class Updater:
+    """Other threads may set `method` and `forget`; both take effect at the next tick."""
+
+    def __init__(self, path: Path, settings: Settings) -> None:
+        self.method = settings.method
+        self.forget = False
+        self.failure: str | None = None  # why learning has stopped
+        self.seconds: deque[float] = deque(maxlen=_TIMED_TICKS)  # of processor time, for each recent tick
+        self._path = path
+        self._done = 0  # ticks
+        self._restart_kma = False
+        self._offer = path.playing
+        self.learner: Learner | GradientLearner | None = None
+        self._choose_learner()
+
+    @property
+    def idle(self) -> bool:
+        """KMA by itself needs no updater."""
+        return self.learner is None and self.method == "kma" and self._offer is KMA and not self.forget
+
+    def catch_up(self) -> None:
+        path, tick = self._path, self._path.state.tick
+        while self._done < (ticks := path.frames // tick):
+            behind = ticks - self._done > (_MOST_BEHIND if self.learner else 1)
+            self._done = ticks if behind else self._done + 1
+            started = time.thread_time()
+            self._update()
+            path.post(self._offer, (self._done + 1) * tick)
+            publish(path.state.mailbox.answered, self._done)
+            self.seconds.append(time.thread_time() - started)
+
+    def _update(self) -> None:
+        state = self._path.state
+        if self.forget:
+            # KMA restarts a tick later, once it has been faded out.
+            self.forget, self._restart_kma, self.learner, self._offer = False, True, None, INPUT
+            return
+        if self._restart_kma:
+            self._restart_kma = False
+            publish(state.forgotten, observe(state.forgotten) + 1)
+        self._choose_learner()
+        frames = ring.read(state.heard, (self._done - 1) * state.tick, self._done * state.tick)
+        if self.learner is None:
+            self._offer = KMA
+        elif frames is not None and not observe(state.frozen):
+            self._offer = self.learner.tick(frames, self._path.kma_weights(self._done))
+
+    def _choose_learner(self) -> None:
+        method, timing, playing = self.method, self._path.timing, self._offer
+        if playing is KMA:
+            playing = replace(KMA, filters=own_microphone_matrix(self._path.state.kma.weights))
+        if method == "complexity-gradient":
+            if not isinstance(self.learner, GradientLearner):
+                self.learner = GradientLearner(timing, playing)
+        elif isinstance(self.learner, Learner):
+            self.learner.method = method
+        elif method != "kma" or self.learner:
+            self.learner = Learner(timing, method, playing)
+        if self.learner:
+            publish(self._path.state.convolving, 1)
+
+    def run(self, stop: threading.Event) -> None:
+        """The background thread. If learning fails, the audio goes on with the last filters."""
+        try:
+            while not stop.wait(_POLL_SECONDS):
+                self.catch_up()
+        except Exception as error:
+            self.failure = f"{type(error).__name__}: {error}"

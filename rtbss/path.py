@@ -162,7 +162,7 @@ def _separate(state: State, now: int, count: int) -> None:
             difference = scratch.fading[channel, n] - scratch.out[channel, n]
             scratch.out[channel, n] += difference * state.fade_left[0] / state.fade
     if state.suppressing:
-        suppressor.suppress(state.suppressor, scratch.out, count)
+        suppressor.suppress(state.suppressor, scratch.delayed, scratch.out, count)
     limiter.limit(state.limiter, scratch.delayed, scratch.out, count)
     desk.swap(state.desk, scratch.out, count)
 

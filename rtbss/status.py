@@ -94,9 +94,12 @@ class Monitor:
         timing, (then, reading) = self._path.timing, self._reading
         end = now // timing.tick * timing.tick
         if end != then and end:
-            audio = ring.read(self._path.state.separated, max(0, end - _SIR_SECONDS * timing.rate), end)
-            if audio is not None:
-                reading = meters.read(meters.band_powers(audio, timing.rate))
+            state, start = self._path.state, max(0, end - _SIR_SECONDS * timing.rate)
+            outputs = ring.read(state.separated, start, end)
+            microphones = ring.read(state.heard, start - timing.delay, end - timing.delay)
+            if outputs is not None and microphones is not None:
+                microphones = microphones[:, ::-1] if state.desk.wanted[desk.SWAP] else microphones
+                reading = meters.read(*(meters.band_powers(audio, timing.rate) for audio in (outputs, microphones)))
                 self._reading = end, reading
         return reading
 

@@ -2,15 +2,19 @@
 
 import atexit
 import contextlib
+import functools
+import shutil
+import tempfile
 import threading
 from dataclasses import dataclass
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from rtbss.errors import RtbssError
 from rtbss.settings import HIGHEST_RATE, LOWEST_RATE
 
-_CLOSE_SECONDS = 0.5  # closing a lost device can hang for ever
+_CLOSE_SECONDS = 0.7  # closing a lost device can hang for ever
 
 
 @dataclass(frozen=True)
@@ -26,8 +30,12 @@ class Device:
     def __str__(self) -> str:
         return f"{self.index} ({self.name}, {self.host})"
 
+    @property
+    def on_jack(self) -> bool:
+        return self.host.startswith("JACK")
+
     def shares_clock_with(self, other: "Device") -> bool:
-        return self.index == other.index or (self.host == other.host and self.host.startswith("JACK"))
+        return self.index == other.index or (self.on_jack and other.on_jack)
 
 
 def _library() -> ModuleType:
@@ -117,6 +125,7 @@ class Stream:
         """`sides` and `channels` are for input and output. `callback` gets the address of the pinned `state`."""
         library, used = _library(), [side for side in (0, 1) if sides[side]]
         self._kept = callback, state
+        self._on_jack = any(device.on_jack for device in sides if device)
         self._name = " and ".join(dict.fromkeys(str(device) for device in sides if device))
         with self._explained(f"at {rate} Hz"):
             self._stream = library._StreamBase(
@@ -143,16 +152,16 @@ class Stream:
             self._stream.start()
 
     def close(self) -> None:
-        closer = threading.Thread(target=self._close, name="rtbss closer", daemon=True)
-        closer.start()
-        closer.join(_CLOSE_SECONDS)
-        if closer.is_alive():
-            _stuck.append(self)  # its callback may yet run, so its state must stay
-            atexit.unregister(_library()._exit_handler)  # which would hang as well
-
-    def _close(self) -> None:
-        self._stream.abort()
-        self._stream.close()
+        # A JACK stream whose server has died waits ten minutes to stop, and then uses the dead client.
+        if not (self._on_jack and not self._stream.active and not self._stream.stopped):
+            closer = threading.Thread(target=self._stream.close, name="rtbss closer", daemon=True)
+            closer.start()
+            closer.join(_CLOSE_SECONDS)
+            if not closer.is_alive():
+                return
+        library = _library()
+        _abandoned.append((self, library._lib))  # its callback may yet run, so its state must stay
+        atexit.unregister(library._exit_handler)  # which would hang as well
 
     @contextlib.contextmanager
     def _explained(self, how: str) -> Any:
@@ -163,13 +172,26 @@ class Stream:
             raise RtbssError(f"device {self._name} does not work {how} ({error.args[0]}): {remedy}") from None
 
 
-_stuck: list[Stream] = []
+_abandoned: list[tuple[Stream, Any]] = []  # streams that would not close, each with its instance of PortAudio
 
 
 def rescan() -> None:
     """PortAudio sees devices that have come back only when it starts again. No stream may be open."""
     library = _library()
+    if any(instance is library._lib for _, instance in _abandoned):
+        # That instance can never end. A copy of the library's file loads as a new one.
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            copy = shutil.copy(_library_file(library._libname), folder)
+            library._lib, library._initialized = library._ffi.dlopen(copy), 0
     with contextlib.suppress(library.PortAudioError):
         library._terminate()
     with contextlib.suppress(library.PortAudioError):
         library._initialize()
+
+
+@functools.cache
+def _library_file(name: str) -> str:
+    """Linux names a library without its folder."""
+    if Path(name).is_absolute():
+        return name
+    return next(line[line.index("/") :] for line in Path("/proc/self/maps").read_text().splitlines() if name in line)

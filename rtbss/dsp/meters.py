@@ -9,10 +9,12 @@ FRAME_SECONDS = 0.064
 _BANDS = 32
 _LOWEST_HZ, _HIGHEST_HZ = 100, 4000
 _LONGEST_DELAY_SECONDS = 0.01
-_ECHO = 0.6  # what is left of a sound's power one hop later, in a live room
-_OVER_LEAK = 8.0  # a talker is heard where their output is this far over what leak would explain
-_OVER_NOISE = 8.0  # and over the quietest frames
-_FAINTEST = 3e-3  # and within 25 dB of their own loudest
+_KEPT = 0.4  # of the microphone's power
+_OVER_NOISE = 8.0  # times the quietest frames
+_OWN_SHARE = 0.15  # of the microphone's frame
+_FAINTEST = 5e-3  # of its loudest frame
+_LEAK_SHARE = 0.2  # of the other output's amplitude
+_SLOPE, _OPTIMISM_DB = 1.09, 5.5  # the lowest cells leak less than the rest; fitted to the true SIR in 46 scenes
 _HELD_FRAMES = 8  # someone still counts as speaking this long after they were heard
 _LEAST_FRAMES = 8  # for which each talker must be heard, or a leak cannot be told from the talker
 _FINER = 8  # delays are tried at this many times the sample rate
@@ -24,21 +26,26 @@ class Reading(NamedTuple):
     anyone: bool
 
 
-def read(powers: np.ndarray) -> Reading:
-    """From the outputs' `band_powers` over the last seconds."""
-    leak = leaks(powers)
-    talking, level = heard(powers, leak), powers.sum((0, 2))
+def read(powers: np.ndarray, microphones: np.ndarray) -> Reading:
+    """From the `band_powers` of the outputs and of their microphones, over the last seconds."""
+    talking, level = _heard(powers, microphones), microphones.sum((0, 2))
     first, second = talking[:, -_HELD_FRAMES:].any(1).tolist()
     anyone = bool(level[-_HELD_FRAMES:].max() > max(_OVER_NOISE * level.min(), _FAINTEST * level.max()))
     if talking.sum(1).min() < _LEAST_FRAMES:
         return Reading((None, None), (first, second), anyone)
-    return Reading(sir_db(powers, leak), (first, second), anyone)
+    return Reading(_sir_db(powers), (first, second), anyone)
 
 
-def sir_db(powers: np.ndarray, leak: np.ndarray) -> tuple[float, float]:
-    spectra = powers.sum(1)
-    interference = (leak * spectra[::-1]).sum(1)
-    first, second = 10 * np.log10(np.maximum(spectra.sum(1) / interference - 1, 0.01))
+def _sir_db(powers: np.ndarray) -> tuple[float, float]:
+    """Where an output is lowest beside the other, what it has is leak. Each band's leak is measured in those cells."""
+    own = np.maximum(powers - np.quantile(powers, 0.03, axis=1, keepdims=True), 0.1 * powers)  # less the noise
+    order = np.argsort(own / own[::-1], axis=1)
+    low, other = np.take_along_axis(own, order, 1), np.take_along_axis(own[::-1], order, 1)
+    weights = np.sqrt(other)
+    weights *= weights.cumsum(1) - weights < _LEAK_SHARE * weights.sum(1, keepdims=True)
+    leak = (weights * low / other).sum(1) / weights.sum(1)
+    ratio = own.sum((1, 2)) / (leak * own[::-1].sum(1)).sum(1)
+    first, second = _SLOPE * 10 * np.log10(np.maximum(ratio - 1, 0.01)) - _OPTIMISM_DB
     return float(first), float(second)
 
 
@@ -53,27 +60,14 @@ def band_powers(audio: np.ndarray, rate: int) -> np.ndarray:
     return np.add.reduceat(abs(spectra[..., : edges[-1]]).astype(float) ** 2, edges[:-1], axis=-1) + 1e-40
 
 
-def leaks(powers: np.ndarray, share: float = 0.5) -> np.ndarray:
-    """(2 outputs, bands): the part of the other output's power that shows up in this one.
+def _heard(outputs: np.ndarray, microphones: np.ndarray) -> np.ndarray:
+    """(2 outputs, frames): whether the output's own talker is heard. Both are `band_powers`.
 
-    It is measured in the cells where this output is lowest beside the other, up to `share` of the other's power.
+    A talker keeps their microphone's level, so they are the cells that the output has not turned down.
     """
-    other = powers[::-1]
-    order = np.argsort(powers / other, axis=1)
-    own, other = np.take_along_axis(powers, order, 1), np.take_along_axis(other, order, 1)
-    chosen = other.cumsum(1) - other < share * other.sum(1, keepdims=True)
-    return (own * chosen).sum(1) / (other * chosen).sum(1)
-
-
-def heard(powers: np.ndarray, leak: np.ndarray) -> np.ndarray:
-    """(2 outputs, frames): whether the output's own talker is heard."""
-    echoing = powers.copy()
-    for frame in range(1, powers.shape[1]):
-        np.maximum(echoing[:, frame], _ECHO * echoing[:, frame - 1], out=echoing[:, frame])
-    noise = np.quantile(powers, 0.05, axis=1, keepdims=True)
-    own = powers * (powers > _OVER_LEAK * leak[:, None] * echoing[::-1] + _OVER_NOISE * noise)
-    level = powers.sum(2)
-    return (own.sum(2) > level / 2) & (level > _FAINTEST * level.max(1, keepdims=True))
+    noise, level = np.quantile(outputs, 0.05, axis=1, keepdims=True), microphones.sum(2)
+    own = (outputs * ((outputs > _KEPT * microphones) & (outputs > _OVER_NOISE * noise))).sum(2)
+    return (own > _OWN_SHARE * level) & (own > _FAINTEST * level.max(1, keepdims=True))
 
 
 def talker_delays(filters: np.ndarray, rate: int) -> tuple[float, float]:

@@ -1,7 +1,8 @@
 """Pushes down what is left of the other talker, with 16 band gains for each output and no delay.
 
-Each output is split by a chain of low-passes into bands that sum to it exactly, so with every gain at 1 nothing
-changes. A band closes while it is no louder than the leak that the other output's recent sound would explain.
+A talker keeps their microphone's level, and a leak is far under it. So a band opens as its output nears the
+microphone's recent peak, and once several bands have opened, all stay open for a while. The bands are differences
+of low-passes, which sum to the output exactly: while its talker speaks, an output is unchanged.
 """
 
 import math
@@ -10,84 +11,91 @@ from typing import NamedTuple
 import numpy as np
 
 from rtbss.dsp.jit import inlined
-from rtbss.dsp.lanes import WIDTH, aligned_zeros, larger, load, smaller, spread, store, total
+from rtbss.dsp.lanes import WIDTH, aligned_zeros, larger, load, smaller, store, total
 
-import os
-
-P = eval(f"dict({os.environ.get('P', '')})")
 _LOWEST_HZ, _HIGHEST_HZ = 150, 6000  # centres of the outer bands
-_FLOOR = P.get("floor", 0.03)
-_POWER_SECONDS = P.get("pw", 0.004)
-_ECHO_SECONDS = P.get("echo", 0.15)
-_OPEN_SECONDS, _CLOSE_SECONDS = 0.001, P.get("close", 0.03)
-_MARGIN = P.get("margin", 2.0)
-_MOST = P.get("most", 0.03)
-_UP = P.get("up", 0.5)
-_WIDE = P.get("wide", 1.0)
-_LEAK_SECONDS = P.get("ls", 0.5)
-_TINY = 1e-18
-_BAND, _LOW, _POWER, _ECHO, _LEAK, _GAIN, _SPLIT = range(7)
+_DAMPING = 0.3  # 1 / Q of the bands that measure
+_FLOOR = 0.03  # -30 dB
+_HALF_OPEN = 0.1  # of the microphone's recent peak power
+_SPEAKING_BANDS = 1.5  # this many open ones mean that the talker speaks
+_POWER_SECONDS = 0.006
+_PEAK_SECONDS = 0.2  # outlasts the other talker's echo
+_HOLD_SECONDS = 0.5  # bridges the gaps between words
+_OPEN_SECONDS, _CLOSE_SECONDS = 0.002, 0.03
+_TINY = 1e-14  # keeps every state clear of denormals
+_OUTPUT, _MICROPHONE = range(2)
 
 
 class Suppressor(NamedTuple):
     power_speed: float
-    echo_fade: float
+    peak_fade: float
+    sample_seconds: float
     open_speed: float
     close_speed: float
-    leak_speed: float
-    tuning: np.ndarray  # (3, 16)
-    bands: np.ndarray  # (2 outputs, 7, 32)
+    tangents: np.ndarray  # (16,): of the bands that measure, which are state-variable filters
+    normalizers: np.ndarray  # (16,)
+    split_speeds: np.ndarray  # (16,): of the low-passes; the last one passes all
+    integrators: np.ndarray  # (2 channels, output | microphone, 2, 16)
+    powers: np.ndarray  # (2 channels, output | microphone, 16)
+    peaks: np.ndarray  # (2, 16): the microphone's
+    holds: np.ndarray  # (2,): seconds for which all bands stay open
+    gains: np.ndarray  # (2, 32): the second half stays 0
+    splits: np.ndarray  # (2, 16)
 
 
 def new_suppressor(rate: int) -> Suppressor:
     centres = np.geomspace(_LOWEST_HZ, min(_HIGHEST_HZ, 0.4 * rate), WIDTH)
-    tuning = aligned_zeros(3, WIDTH)
-    tuning[0] = np.tan(np.pi * centres / rate)
-    tuning[1] = 1 / (1 + tuning[0] * (tuning[0] + 0.3))
-    tuning[2] = np.append(1 - np.exp(-2 * np.pi * np.sqrt(centres[:-1] * centres[1:]) / rate), 1)
-    bands = aligned_zeros(2, 7, 2 * WIDTH)
-    bands[:, _GAIN, :WIDTH], bands[:, _LEAK] = 1, _MOST
+    tangents, gains = np.tan(np.pi * centres / rate).astype(np.float32), aligned_zeros(2, 2 * WIDTH)
+    gains[:, :WIDTH] = 1
+    borders = np.sqrt(centres[:-1] * centres[1:])
     return Suppressor(
-        1 / (_POWER_SECONDS * rate),
-        math.exp(-1 / (_ECHO_SECONDS * rate)),
-        1 / (_OPEN_SECONDS * rate),
-        1 / (_CLOSE_SECONDS * rate),
-        1 / (_LEAK_SECONDS * rate),
-        tuning,
-        bands,
+        power_speed=1 / (_POWER_SECONDS * rate),
+        peak_fade=math.exp(-1 / (_PEAK_SECONDS * rate)),
+        sample_seconds=1 / rate,
+        open_speed=1 / (_OPEN_SECONDS * rate),
+        close_speed=1 / (_CLOSE_SECONDS * rate),
+        tangents=tangents,
+        normalizers=1 / (1 + tangents * (tangents + np.float32(_DAMPING))),
+        split_speeds=np.append(1 - np.exp(-2 * np.pi * borders / rate), 1).astype(np.float32),
+        integrators=aligned_zeros(2, 2, 2, WIDTH),
+        powers=aligned_zeros(2, 2, WIDTH),
+        peaks=aligned_zeros(2, WIDTH),
+        holds=np.zeros(2),
+        gains=gains,
+        splits=aligned_zeros(2, WIDTH),
     )
 
 
 @inlined
-def suppress(suppressor: Suppressor, out: np.ndarray, count: int) -> None:
-    """Works on `out` (2, frames) in place."""
-    bands, tuning = suppressor.bands, suppressor.tuning
+def suppress(state: Suppressor, heard: np.ndarray, out: np.ndarray, count: int) -> None:
+    """Works on `out` (2, frames) in place. `heard` is the input aligned with it."""
     for n in range(count):
         for k in range(2):
-            band, low = load(bands, (k, _BAND)), load(bands, (k, _LOW))
-            passed = (band + load(tuning, (0,)) * (out[k, n] + 1e-12 - low)) * load(tuning, (1,))
-            store(bands, (k, _BAND), 2 * passed - band + 1e-12)
-            store(bands, (k, _LOW), low + 2 * load(tuning, (0,)) * passed)
-            power = load(bands, (k, _POWER))
-            power += (passed * passed + _TINY - power) * suppressor.power_speed
-            store(bands, (k, _POWER), power)
-            store(bands, (k, _ECHO), larger(power, load(bands, (k, _ECHO)) * suppressor.echo_fade))
-        for k in range(2):
-            power, other, leak = load(bands, (k, _POWER)), load(bands, (1 - k, _ECHO)), load(bands, (k, _LEAK))
-            ratio = power / (other * leak)
-            loud = load(bands, (1 - k, _POWER)) / other
-            leak *= 1 + (smaller(ratio, 1 + _UP) - 1) * loud * suppressor.leak_speed * 4
-            store(bands, (k, _LEAK), smaller(larger(leak, 1e-5), _MOST))
-            ratio = smaller(ratio * (1 / _MARGIN), 100)
-            ratio *= ratio
-            wanted = ratio / (1 + ratio)
-            wide = total(wanted) * (1 / WIDTH)
-            wanted = smaller(larger(wanted * min(1, wide * 4) + min(1, _WIDE * 4 * wide * wide), _FLOOR), 1)
-            gain = load(bands, (k, _GAIN))
-            change = wanted - gain
-            gain += larger(change, 0) * suppressor.open_speed + smaller(change, 0) * suppressor.close_speed
-            store(bands, (k, _GAIN), gain)
-            split = load(bands, (k, _SPLIT))
-            split += (out[k, n] + _TINY - split) * load(tuning, (2,))
-            store(bands, (k, _SPLIT), split)
-            out[k, n] = total(split * (gain - load(bands, (k, _GAIN, 1))))
+            peak = larger(_band_power(state, k, _MICROPHONE, heard[k, n]), load(state.peaks, (k,)) * state.peak_fade)
+            store(state.peaks, (k,), peak)
+            nearness = smaller(larger(_band_power(state, k, _OUTPUT, out[k, n]) / (peak * _HALF_OPEN), 0.01), 100)
+            nearness *= nearness
+            nearness *= nearness
+            wanted = nearness / (1 + nearness)
+            state.holds[k] = _HOLD_SECONDS if total(wanted) > _SPEAKING_BANDS else state.holds[k] - state.sample_seconds
+            gain = load(state.gains, (k,))
+            change = larger(wanted, 1.0 if state.holds[k] > 0 else _FLOOR) - gain
+            gain += larger(change, 0) * state.open_speed + smaller(change, 0) * state.close_speed
+            store(state.gains, (k,), gain)
+            split = load(state.splits, (k,))
+            split += (out[k, n] - split) * load(state.split_speeds, (0,))
+            store(state.splits, (k,), split + _TINY)
+            out[k, n] = total(split * (gain - load(state.gains, (k, 1))))
+
+
+@inlined
+def _band_power(state: Suppressor, k: int, source: int, sample: float) -> float:
+    band, low = load(state.integrators, (k, source, 0)), load(state.integrators, (k, source, 1))
+    tangents = load(state.tangents, (0,))
+    passed = (band + tangents * (sample - low)) * load(state.normalizers, (0,))
+    store(state.integrators, (k, source, 0), 2 * passed - band + _TINY)
+    store(state.integrators, (k, source, 1), low + 2 * tangents * passed)
+    power = load(state.powers, (k, source))
+    power += (larger(passed * passed, _TINY**2) - power) * state.power_speed
+    store(state.powers, (k, source), power)
+    return power

@@ -5,39 +5,71 @@ from scipy import fft
 
 from rtbss.dsp.jit import kernel
 
-_VOTE_ROUNDS = 12
+# Neighbouring bands rise and fall together; distant ones may not, as vowels and hisses take turns.
+_NEAR_BANDS = 2.5
+_FAR_WEIGHT = 0.05
+_LEAST_GAIN = 0.15  # in weighted correlation, for a swap to be worth making
+_MOST_SWAPS = 12
 
 
 @kernel
 def swapped_bands(shares: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """The bands whose share of power (frames, bands) moves against the majority's. Frames without level are left out."""
-    bands, weights = shares.shape[1], (levels > 0).astype(np.float32)
-    mean, products = np.zeros(bands, np.float32), np.zeros((bands, bands), np.float32)
-    centred, weight = np.empty(bands, np.float32), weights.sum() + 1e-20
+    """The bands whose share of power (frames, bands) moves against the others'. Frames without level are left out.
+
+    Swaps whichever run of bands most raises the agreement, until none does.
+    """
+    agreement, bands = _agreement(shares, levels), shares.shape[1]
+    signs = np.ones(bands)
+    for _ in range(_MOST_SWAPS):
+        best, best_start, best_stop = -_LEAST_GAIN, 0, 0
+        with_all = np.zeros(bands)
+        for band in range(bands):
+            for other in range(bands):
+                with_all[band] += agreement[band, other] * signs[band] * signs[other]
+        for start in range(bands):
+            with_the_rest = 0.0
+            for band in range(start, bands):
+                with_the_rest += with_all[band]
+                for inside in range(start, band):
+                    with_the_rest -= 2 * agreement[band, inside] * signs[band] * signs[inside]
+                if with_the_rest < best:
+                    best, best_start, best_stop = with_the_rest, start, band + 1
+        if best_start == best_stop:
+            break
+        for band in range(best_start, best_stop):
+            signs[band] = -signs[band]
+    return signs * (signs.sum() + 0.5) < 0
+
+
+@kernel
+def _agreement(shares: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """The correlation between each two bands' shares, weighted by their nearness."""
+    bands, count = shares.shape[1], 1e-9
+    mean, centred, products = (
+        np.zeros(bands, np.float32),
+        np.empty(bands, np.float32),
+        np.zeros((bands, bands), np.float32),
+    )
+    for t in range(len(shares)):
+        if levels[t] > 0:
+            count += 1
+            for band in range(bands):
+                mean[band] += (shares[t, band] - mean[band]) / count
     for t in range(len(shares)):
         for band in range(bands):
-            mean[band] += shares[t, band] * weights[t] / weight
-    for t in range(len(shares)):
+            centred[band] = (shares[t, band] - mean[band]) * (levels[t] > 0)
         for band in range(bands):
-            centred[band] = shares[t, band] - mean[band]
-        for band in range(bands):
-            factor, row = centred[band] * weights[t], products[band]
+            factor, row = centred[band], products[band]
             for other in range(bands):
                 row[other] += factor * centred[other]
-    # The leading eigenvector of the bands' correlations, by power iteration from "all agree".
-    scale, vote, heard = np.empty(bands), np.ones(bands), np.empty(bands)
-    for band in range(bands):
-        scale[band] = 1 / np.sqrt(products[band, band] + 1e-12)
-    for _ in range(_VOTE_ROUNDS):
-        for band in range(bands):
-            heard[band] = 0
-            for other in range(bands):
-                heard[band] += products[band, other] * scale[band] * scale[other] * vote[other]
-        vote, heard = heard, vote
-    majority = 0.0
-    for band in range(bands):
-        majority += vote[band] * abs(vote[band])
-    return vote * majority < 0
+    agreement = np.zeros((bands, bands))
+    for distance in range(1, bands):
+        nearness = _FAR_WEIGHT + np.exp(-distance / _NEAR_BANDS)
+        for band in range(bands - distance):
+            other = band + distance
+            correlation = products[band, other] / np.sqrt(products[band, band] * products[other, other] + 1e-20)
+            agreement[band, other] = agreement[other, band] = nearness * correlation
+    return agreement
 
 
 def crossing(rows: np.ndarray, lowest: int) -> float:

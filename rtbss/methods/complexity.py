@@ -14,7 +14,7 @@ from rtbss.methods import alignment, coder, rows
 from rtbss.methods.coder import Frames
 
 _FIRST_STEPS = 4  # of a fit that starts from nothing, which follow whole frames
-_ROUND = 4  # one step in this many follows whole bands, to free bins that are stuck
+_ROUND = 8  # one step in this many follows whole bands, to free bins that are stuck
 _LEAST_VOTING_FRAMES = 9
 _NEIGHBOURHOOD_HZ = 175  # to each side: bins this near are expected to need similar rows
 _COMPARED_HZ = 125, 4000

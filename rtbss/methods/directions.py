@@ -26,7 +26,8 @@ _TELLING = 3.0  # standard deviations that a segment's best delay must reach
 _MARGIN = 1.0  # standard deviations by which a segment must prefer the second delay before it counts
 _CONVINCED = 2.5  # the sum of what is left over
 _BALANCE_BINS = 8  # a head shades high frequencies more, so balances are compared band by band
-_APART_DB = 15  # from the balance so far: a microphone for each talker
+_APART_DB = 17  # from the balance so far: a microphone for each talker
+_IN_PHASE, _IN_PHASE_APART_DB = 0.98, 3  # with neither delay nor echo, a small shift is already sure
 _LEAST_CELLS = 10  # of onsets, for a balance to count
 
 
@@ -53,7 +54,9 @@ class Directions:
             if abs(scores).max() > _TELLING:  # a segment without onsets would only push others out
                 self._scores[self._count % _REMEMBERED] = scores
                 self._count += 1
-        apart = any(abs(self._shift_db(segment)) > _APART_DB for segment in balances)
+        in_phase = abs(phases.real.sum(1)) > _IN_PHASE * abs(phases).sum(1)
+        shifts = np.abs([self._shift_db(segment) for segment in balances])
+        apart = bool((shifts > np.where(in_phase, _IN_PHASE_APART_DB, _APART_DB)).any())
         return apart or _second_direction(self._scores[: self._count]) > _CONVINCED
 
     def _shift_db(self, balances: np.ndarray) -> float:

@@ -11,19 +11,24 @@ from rtbss.methods.complexity import Fit
 from rtbss.methods.rows import squared
 
 _LEAK_WEIGHT = 7.0  # an error that lets the other talker in counts this many times one that colours our own
+_LEAST_LEAD, _MOST_LEAD = 0.7, 4.0  # the silent talker may come back at any moment
 _LOADING = 1e-4  # keeps the weights invertible in float32
 _LEAST_WEIGHT = 1e-5  # so that bins without sound still get sane gains
 _ENVELOPE_HZ = 60  # to each side: the width over which a spectrum counts as smooth
 
 
-def causal_filters(fit: Fit, delay: int, steps: int, start: np.ndarray | None = None) -> np.ndarray:
-    """Filters (2 outputs, 2 microphones, taps). `start` is an earlier result, which may save steps."""
+def causal_filters(fit: Fit, delay: int, steps: int, start: np.ndarray | None = None, lead: float = 1) -> np.ndarray:
+    """Filters (2 outputs, 2 microphones, taps). `start` is an earlier result, which may save steps.
+
+    `lead` is how much more of the first talker than of the second is expected, beside what was fitted.
+    """
     size, bins = fit.grid.size, fit.grid.bins
     lookahead = min(delay, size // 4)  # the rows hold little further ahead; the rest of the delay is idle
     idle = delay - lookahead
     goal, weights = np.zeros((2, 2, size // 2 + 1), np.complex64), np.zeros((2, 4, size // 2 + 1), np.float32)
     reach = round(_ENVELOPE_HZ / fit.grid.bin_hz / WIDTH)
-    _aim(fit.rows, fit.power, fit.levels, _whitening(fit.power, reach), _LEAK_WEIGHT, goal, weights)
+    leak_weights = _LEAK_WEIGHT * np.array([1 / lead, lead]).clip(_LEAST_LEAD, _MOST_LEAD)
+    _aim(fit.rows, fit.power, fit.levels, _whitening(fit.power, reach), leak_weights, goal, weights)
     goal[0, 0, bins:] = goal[1, 1, bins:] = 1
     weights[:, :2, bins:] = weights[:, :2, bins - 1 : bins]
     goal *= _delay_response(size, lookahead)
@@ -57,7 +62,7 @@ def _aim(
     power: np.ndarray,
     levels: np.ndarray,
     whitening: np.ndarray,
-    leak_weight: float,
+    leak_weights: np.ndarray,
     goal: np.ndarray,
     weights: np.ndarray,
 ) -> None:
@@ -69,8 +74,8 @@ def _aim(
         scale = 1 / (squared(a * d - b * c) + 1e-12)
         for k in range(2):
             factor = scale * whitening[k, f // WIDTH] / levels[k]
-            first = factor * power[0, f] * levels[0] * (leak_weight if k else 1)
-            second = factor * power[1, f] * levels[1] * (1 if k else leak_weight)
+            first = factor * power[0, f] * levels[0] * (leak_weights[1] if k else 1)
+            second = factor * power[1, f] * levels[1] * (1 if k else leak_weights[0])
             cross = -(d * c.conjugate() * first + b * a.conjugate() * second)
             weights[k, 0, f] = (squared(d) * first + squared(b) * second) * (1 + _LOADING) + _LEAST_WEIGHT
             weights[k, 1, f] = (squared(c) * first + squared(a) * second) * (1 + _LOADING) + _LEAST_WEIGHT

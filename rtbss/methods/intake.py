@@ -1,11 +1,15 @@
 """Turns ticks of input into moments to learn from: free of hum, and only while someone speaks."""
 
+from collections import deque
+
 import numpy as np
 
 from rtbss.dsp.hum import HumFilter
 from rtbss.methods.health import Health, Sound
 from rtbss.methods.memory import Moment
 from rtbss.timing import Timing
+
+_LEVEL_TICKS = 32  # 4 s of speech
 
 
 class Intake:
@@ -17,6 +21,7 @@ class Intake:
         self._silence = np.zeros((2, timing.tick), np.float32)
         self._blocks = (self._silence,) * ticks
         self._moments = 0
+        self._energies: deque[float] = deque(maxlen=_LEVEL_TICKS)
 
     def hear(self, frames: np.ndarray) -> Moment | None:
         """Takes one tick (frames, 2)."""
@@ -29,11 +34,12 @@ class Intake:
         if self.sound is not Sound.SPEECH:
             return None
         self._moments += 1
-        return Moment(self._moments, self._blocks)
+        self._energies.append(float(np.einsum("ij,ij->", self._blocks[-1], self._blocks[-1])))
+        return Moment(self._moments, self._blocks, max(self._energies) + 1e-30)
 
     def state(self, two_talkers: bool, separating: bool) -> str:
         if self.sound is Sound.ONE_SIGNAL:
             return "one signal"
-        if separating:
-            return "separating"
-        return "learning" if two_talkers else "one talker" if self._moments > 2 else "listening"
+        if two_talkers:
+            return "separating" if separating else "learning"
+        return "one talker" if self._moments > 2 else "listening"

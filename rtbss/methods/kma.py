@@ -20,6 +20,7 @@ _GUARD = 3.0  # weight of the term against correlated outputs; at 1, some pairs 
 _EMPHASIS_HZ = 130.0  # above it speech is made whiter, so that its samples are nearer to independent
 _ENVELOPE_SECONDS = 0.002  # short enough to pick out single pitch pulses
 _LEVEL_SECONDS = 1.0
+_UNPLUGGED = 3e-5  # a channel 45 dB under the other holds only hiss
 _TINY = 1e-100
 
 _PAPER_INITIAL = (1.0, 0.1), (0.1, -1.0)  # equation 11
@@ -38,7 +39,7 @@ class Kma(NamedTuple):
     weights: np.ndarray  # (2, 2): W
     moments: np.ndarray  # (8,): E[u²], E[uv], E[v²], then E[u⁴], E[u³v], ..., E[v⁴] of the input (u, v)
     previous: np.ndarray  # (2,): the last input
-    envelope: np.ndarray  # (1,): power over the last milliseconds
+    envelope: np.ndarray  # (2,): power over the last milliseconds
     level: np.ndarray  # (1,): slow mean of the envelope's fourth root
     restarts: np.ndarray  # (1,)
 
@@ -62,7 +63,7 @@ def new_kma(rate: int, settings: Settings) -> Kma:
         weights=initial.copy(),
         moments=np.zeros(8),
         previous=np.zeros(2),
-        envelope=np.zeros(1),
+        envelope=np.zeros(2),
         level=np.zeros(1),
         restarts=np.zeros(1, np.int64),
     )
@@ -104,13 +105,19 @@ def learn(kma: Kma, heard: np.ndarray, count: int, matrices: np.ndarray, learnin
 
 @inlined
 def _conditioned(kma: Kma, left: float, right: float) -> tuple[float, float]:
-    """Pre-emphasis and compression. Both channels get the same, so the mixing matrix is untouched."""
+    """Pre-emphasis and compression. Both channels get the same, so the mixing matrix is untouched.
+
+    Returns zeros for a sample that is not to be learned from.
+    """
     u, v = left - kma.emphasis * kma.previous[0], right - kma.emphasis * kma.previous[1]
     kma.previous[0], kma.previous[1] = left, right
-    if u == 0 and v == 0:
-        return u, v
-    kma.envelope[0] += kma.envelope_speed * (u * u + v * v - kma.envelope[0])
-    root = math.sqrt(math.sqrt(kma.envelope[0]))
+    if left == right or left == 0 or right == 0:  # silence, one signal twice, or a dead channel
+        return 0.0, 0.0
+    first = kma.envelope[0] = kma.envelope[0] + kma.envelope_speed * (u * u + _TINY - kma.envelope[0])
+    second = kma.envelope[1] = kma.envelope[1] + kma.envelope_speed * (v * v + _TINY - kma.envelope[1])
+    if min(first, second) < _UNPLUGGED * max(first, second):
+        return 0.0, 0.0
+    root = math.sqrt(math.sqrt(first + second))
     level = kma.level[0] if kma.level[0] > 0 else root
     kma.level[0] = level + kma.level_speed * (min(root, 8 * level) - level)
     # Power is compressed 4:1 around the slow level, and not at all allowed far above it: a bang counts for little.

@@ -16,25 +16,26 @@ _MEMORY = 0.8  # of the input's covariance, per tick
 _LEAST_LEAD = 0.3
 _CONVINCED = 0.4
 _MOST_EVIDENCE = 4.0
-_LEAST_CANCELLED = 0.1  # share of a tick's cells. Each row must have cancelled someone, or there is one talker
+_EXACT = 0.8  # share of a tick's cells
+_LEAST_CANCELLED = 0.4  # share of a tick's cells. A lead without it is chance
 
 
 class KmaOffer:
     def __init__(self) -> None:
         self.offer = Offer("kma", np.eye(2))
         self.separates = False
+        self.exact = False  # it cancels nearly everywhere, so even a lone talker would come through whole
         self._evidence = 0.0
-        self._cancelled = np.zeros(2)  # the most, lately
         self._covariance = np.zeros((4, BANDS))
 
     def hear(self, verdict: Verdict, beaten: bool) -> None:
         """A lone talker gives no evidence either way, so KMA loses its place only if it is `beaten` too."""
         saving = _decorrelation(verdict.heard[INPUT].bins, verdict.weights, self._covariance)
-        lead = min(max(saving - verdict.heard[self.offer].cost, -1), 3) - _LEAST_LEAD
+        hearing = verdict.heard[self.offer]
+        lead = min(max(saving - hearing.cost, -1), 3 * (hearing.cancelled.sum() > _LEAST_CANCELLED)) - _LEAST_LEAD
         self._evidence = min(max(self._evidence + verdict.activity * lead, 0), _MOST_EVIDENCE)
-        self._cancelled = np.maximum(0.97 * self._cancelled, verdict.heard[self.offer].cancelled * verdict.activity)
-        proven = self._evidence > _CONVINCED and bool(self._cancelled.min() > _LEAST_CANCELLED)
-        self.separates = proven or (self.separates and not (beaten and self._evidence == 0))
+        self.separates = self._evidence > _CONVINCED or (self.separates and not (beaten and self._evidence == 0))
+        self.exact = self.separates and (self.exact or bool(hearing.cancelled.sum() > _EXACT))
 
     def renew(self, weights: np.ndarray, swapped: bool) -> None:
         self.offer = Offer("kma", own_microphone_matrix(weights, swapped), swapped)

@@ -51,8 +51,6 @@ class Learner:
         self._score(verdict)
         if with_kma:
             kma.hear(verdict, beaten=playing.method == "complexity")
-            if kma.separates:
-                tracker.welcome_second()
         tracker.hear(moment, verdict, self._in_use, self._intake.hum)
         if tracker.renewed:
             self._scores["complexity"] = min(self._scores["complexity"], -1.0)
@@ -79,7 +77,7 @@ class Learner:
         if self.method == "kma":
             return self._kma.offer
         scores = {INPUT: 0.0}
-        if self.method == "auto" and self._kma.separates:
+        if self.method == "auto" and (self._kma.separates if tracker.two_talkers else self._kma.exact):
             scores[self._kma.offer] = self._scores["kma"] - _KMA_BONUS * (self._scores["kma"] < 0)
         harmless = tracker.room.age >= _LEAST_AGE and (self._powers[0] < _MOST_POWER * self._powers[1]).all()
         if tracker.two_talkers and tracker.offer and (self._in_use or harmless):

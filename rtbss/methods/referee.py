@@ -1,5 +1,6 @@
 """Scores offers by the code length of audio that they have not been fitted to. Only 0 to 4 kHz is judged."""
 
+from collections import deque
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -20,7 +21,7 @@ BAND_BINS = _FRAME // 2 // BANDS
 _WINDOW = (np.sin(np.pi * np.arange(_FRAME) / _FRAME) ** 2).astype(np.float32)
 _QUIET = 0.3  # cells this far under the mean count half, or hiss would decide
 _PAUSE = 0.1  # a tick this far under the usual level counts half
-_USUAL_TICKS = 16
+_USUAL_TICKS = 24
 _CANCELLED = 0.06  # 12 dB under the microphone
 _DEEPEST = 1e-3  # cancelling by more than 30 dB earns nothing, so it cannot outweigh harm to the talker
 
@@ -51,7 +52,7 @@ class Referee:
         hz = bins * timing.rate / self._size
         self._band = (((hz - 70) / 60).clip(0, 1) * ((self._bins - bins) / (self._bins / 32)).clip(0, 1)).astype("f")
         self._responses: WeakKeyDictionary[Offer, tuple[np.ndarray, np.ndarray]] = WeakKeyDictionary()
-        self._usual, self._count = 0.0, 0
+        self._levels: deque[float] = deque(maxlen=_USUAL_TICKS)
 
     def judge(self, audio: np.ndarray, offers: list[Offer]) -> Verdict:
         """What the untouched input and each offer make of the last tick of `audio` (2, samples)."""
@@ -65,9 +66,8 @@ class Referee:
             _filter(response, heard, outputs[number])
         cells, bins = _powers(fft.rfft(_last_frames(fft.irfft(outputs, overwrite_x=True), _WINDOW)), 1 / scale**2)
         weights, costs, cancelled, level = _code_lengths(cells, volumes)
-        activity = level / (level + _PAUSE * self._usual)
-        self._count = min(self._count + 1, _USUAL_TICKS)
-        self._usual += (min(level, 10 * self._usual or level) - self._usual) / self._count
+        self._levels.append(level)
+        activity = level / (level + _PAUSE * sum(self._levels) / len(self._levels))
         hearings = map(Hearing, cells, bins, costs.tolist(), cancelled)
         return Verdict(dict(zip(offers, hearings, strict=True)), weights, activity)
 

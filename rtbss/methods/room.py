@@ -1,7 +1,5 @@
 """What is known of one seating: remembered audio, the fit to it, and the filters that the fit offers."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from rtbss.dsp.hum import HumFilter, without_tones
@@ -27,13 +25,15 @@ _CLEARLY_CROSSED = 1.5  # a microphone each: the talkers belong at their own, ev
 _ANCHOR_WEIGHT = 10.0  # what the old direction of a talker who stayed is worth, in moments
 _ANCHOR_AGE = 80
 _SOLO_KEPT = 48  # of one talker alone, when a second joins
-_NEWCOMER_AGE = 8  # what those count as
+_SOLO_WORTH = 0.7  # of each, toward the longest window
+_NEWCOMER_AGE = 8
 
 
 class Room:
     def __init__(self, timing: Timing, moments: list[Moment], age: int, start: Fit | None = None) -> None:
         self._timing = timing
         self.age = age
+        self._head_start = (len(moments) - age) * _SOLO_WORTH  # from moments of one talker alone
         self._due = 2
         self._anchor: tuple[int, np.ndarray] | None = None  # who stayed, and their direction
         self._filters: np.ndarray | None = None
@@ -61,9 +61,11 @@ class Room:
         steps = _YOUNG_STEPS if self.young or not self.fit.steps else _STEPS
         smoothness = _SMOOTHNESS * max(0, 1 - self.age / _SMOOTH_AGE)
         self.fit.improve(self.memory.frames(), steps, smoothness, self._prior())
+        if not self._anchor:  # which holds the outputs in place
+            self._place(before, keep_outputs)
         self.memory.sort_out(self.fit.loudness)
-        if self._anchor:
-            return  # it holds the outputs in place
+
+    def _place(self, before: np.ndarray, keep_outputs: bool) -> None:
         if keep_outputs:
             self.follow(before)
         if (not keep_outputs or self.young) and self.fit.crossing() > _CLEARLY_CROSSED * keep_outputs:
@@ -71,7 +73,7 @@ class Room:
 
     def make_offer(self, hum: HumFilter) -> None:
         timing = self._timing
-        self._filters = causal_filters(self.fit, timing.delay, _FILTER_STEPS, self._filters)
+        self._filters = causal_filters(self.fit, timing.delay, _FILTER_STEPS, self._filters, self.memory.lead)
         self.offer = Offer("complexity", without_tones(self._filters, hum.tones, timing.rate, timing.taps))
 
     def follow(self, other: np.ndarray) -> bool:
@@ -97,7 +99,7 @@ class Room:
     def regain(self, change: float, turning: range) -> None:
         """Brings what is known to the second microphone's new gain, and drops the moments in which it changed."""
         moments = [
-            replace(moment, gain=moment.gain * change) if moment.number < turning.start else moment
+            moment.with_gain(change) if moment.number < turning.start else moment
             for moment in self.memory.moments
             if moment.number not in turning
         ]
@@ -106,7 +108,8 @@ class Room:
         self._due, self._anchor = 0, None
 
     def _window(self) -> int:
-        return self._timing.tick << sum(self.age >= age for age in _WINDOW_AGES)
+        middle, long = _WINDOW_AGES
+        return self._timing.tick * (1 if self.age < middle else 2 if self.age + self._head_start < long else 4)
 
     def _frame(self, moments: list[Moment], start: Fit | None) -> None:
         grid = grid_of(self._window(), self._timing.rate)

@@ -49,7 +49,9 @@ class Tracker:
         self._take_verdict(verdict, moment.number)
         self.room.hear(moment)
         if not self.two_talkers and (self._directions.hears_two(moment) or self._shows_two()):
-            self.welcome_second()
+            self.two_talkers = True
+            if not self.room.young:
+                self.room = self.room.with_newcomer()
         if in_use and self.room.age > _SETTLED_AGE and self.room.fit.steps:
             self._watch_gain(moment.number)
         if in_use and not self._regained:
@@ -58,11 +60,6 @@ class Tracker:
             self.room.update(in_use)
             if self.two_talkers or self.room.young:
                 self.room.make_offer(hum)
-
-    def welcome_second(self) -> None:
-        if not self.two_talkers and not self.room.young:
-            self.room = self.room.with_newcomer()
-        self.two_talkers = True
 
     def _shows_two(self) -> bool:
         """Finds talkers whom their onsets do not tell apart, by frames that each output has to itself."""

@@ -1,0 +1,109 @@
+"""Long runs: memory must stay flat, quality must not fall, and talkers must keep their outputs.
+
+    python benchmarks/soak.py [--live-minutes 30] [--api-hours 8]
+
+The live run needs Linux, JACK and PortAudio. It records to a temporary file, with the console on a pseudo-terminal.
+"""
+
+import argparse
+import os
+import pty
+import re
+import signal
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+import numpy as np
+import soundfile as sf
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from helpers import RATE, resampled, scores, seated, talk
+from jack_server import JackServer
+
+from rtbss import Separator
+from rtbss.evaluation import scenes
+
+LOOP_SECONDS = 60
+SCORED = 50, 60  # both talk, after a monologue by each
+LIVE_RATE, LIVE_PERIOD = 48_000, 256
+
+
+def minute(number):
+    """A minute of conversation. Its words differ from those of the minutes around it."""
+    first = talk(0, LOOP_SECONDS, (0, 30), (45, 60), start=7 * (number % 5))
+    second = talk(1, LOOP_SECONDS, (0, 15), (30, 60), start=11 * (number % 5))
+    return scenes.mix([seated(first, "room", 0), seated(second, "room", 1)], seed=number)
+
+
+def megabytes(pid):
+    return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+
+
+def report(name, results, memory):
+    """Compares the second five minutes with the last five, which hold the same words."""
+    sdr = np.array([result.sdr.mean() for result in results])
+    swaps = np.count_nonzero(np.diff([result.outputs[0] for result in results]))
+    early, late = slice(5, 10) if len(sdr) >= 15 else slice(0, 5), slice(-5, None)
+    print(
+        f"{name}: SDR {sdr[early].mean():.1f} dB early, {sdr[late].mean():.1f} dB at the end, {sdr.min():.1f} at worst"
+    )
+    print(
+        f"{name}: {swaps} swaps of outputs; memory {memory[early].mean():.0f} MB early, {memory[late].mean():.0f} MB at the end"
+    )
+
+
+def through_the_api(minutes, loops):
+    separator, results, memory = Separator(RATE), [], []
+    for number in range(minutes):
+        truth = loops[number % len(loops)]
+        outputs = separator.process(truth.mixture)[separator.latency_samples :]
+        results.append(scores(truth, outputs, SCORED[0], SCORED[1] - 0.1))
+        memory.append(megabytes(os.getpid()))
+    report("API", results, np.array(memory))
+
+
+def live(minutes, loops):
+    fast = [resampled(loop.mixture, RATE, LIVE_RATE) for loop in loops]
+    audio = np.concatenate([fast[number % len(fast)] for number in range(minutes)])
+    with tempfile.TemporaryDirectory() as name, JackServer(Path(name), LIVE_RATE, LIVE_PERIOD) as server:
+        studio, (ours, theirs), screen, memory = server.studio(audio), pty.openpty(), [b""], []
+        flags = "--device", "studio", "--output-device", "studio", "-o", Path(name, "out.wav")
+        server.environment["TERM"] = "xterm"
+        command = server.rtbss("live", *flags, stdin=theirs, stdout=theirs, stderr=theirs)
+
+        def watch():
+            while chunk := os.read(ours, 1 << 16):
+                screen[0] = screen[0][-20_000:] + chunk
+
+        threading.Thread(target=watch, daemon=True).start()
+        for number in range(minutes):
+            studio.play(LOOP_SECONDS * (number + 1))
+            memory.append(megabytes(command.pid))
+        command.send_signal(signal.SIGINT)
+        command.wait()
+        with sf.SoundFile(Path(name, "out.wav")) as file:
+            file.seek(int(np.flatnonzero(file.read(10 * LIVE_RATE)[:, 0])[0]))
+            pieces = (resampled(file.read(LOOP_SECONDS * LIVE_RATE), LIVE_RATE, RATE) for _ in range(minutes))
+            results = [
+                scores(loops[n % len(loops)], piece, SCORED[0], SCORED[1] - 0.1) for n, piece in enumerate(pieces)
+            ]
+    report("Live", results, np.array(memory))
+    text = screen[0].decode(errors="replace")
+    print("Live:", re.findall(r"Ran for .*", text)[-1].strip(), re.findall(r"late updates \d+", text)[-1])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--live-minutes", type=int, default=30)
+    parser.add_argument("--api-hours", type=float, default=8)
+    args, loops = parser.parse_args(), [minute(number) for number in range(5)]
+    if args.api_hours:
+        through_the_api(round(args.api_hours * 60), loops)
+    if args.live_minutes:
+        live(args.live_minutes, loops)
+
+
+if __name__ == "__main__":
+    main()

@@ -63,6 +63,8 @@ class Monitor:
         reading = self._read(now)
         condition = learner.state if learner else _state_by_ear(reading)
         separating = offer is not INPUT
+        if condition == "separating" and not separating:  # the first filters are on their way
+            condition = "learning"
         delays = self._talker_delays(offer)[order] if separating and condition == "separating" else None
         muted = switches[desk.MUTE_FIRST], switches[desk.MUTE_SECOND]
         return Status(

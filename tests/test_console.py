@@ -1,6 +1,7 @@
 """The console in a real terminal: tmux."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -59,7 +60,7 @@ def test_the_screen_its_keys_and_resizing(terminal, tmp_path):
 
 def test_the_other_keys_and_no_colour(terminal):
     terminal.run(before="NO_COLOR=1")
-    assert "\x1b[3" not in terminal.shows("separating", "-e")
+    assert not re.search("\x1b\\[3[0-8]", terminal.shows("separating", "-e"))
     for key, text in ("s", "SWAPPED"), ("m", "method complexity,"), ("f", "FROZEN"), ("r", "playing input"):
         terminal("send-keys", key)
         terminal.shows(text)

@@ -33,8 +33,8 @@ class Reader:
             if not self._container.streams.audio or self._container.streams.audio[0].codec_context is None:
                 raise RtbssError("it holds no sound that can be decoded: name an audio file, or a video with sound")
             self._stream = self._container.streams.audio[0]
-            self.rate = checked_rate(self._stream.rate, "its sample rate in Hz")
-            self.channels: int = self._stream.channels
+            self.rate = checked_rate(self._stream.codec_context.rate, "its sample rate in Hz")
+            self.channels: int = self._stream.codec_context.channels
             if not 0 < self.channels <= MOST_CHANNELS:
                 raise RtbssError(f"it has {self.channels} channels: keep at most {MOST_CHANNELS}")
             self._resources = self._resources.pop_all()

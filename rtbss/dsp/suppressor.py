@@ -16,11 +16,11 @@ from rtbss.dsp.lanes import WIDTH, aligned_zeros, larger, load, smaller, store, 
 _LOWEST_HZ, _HIGHEST_HZ = 150, 6000  # centres of the outer bands
 _DAMPING = 0.3  # 1 / Q of the bands that measure
 _FLOOR = 0.03  # -30 dB
-_HALF_OPEN = 0.1  # of the microphone's recent peak power
+_HALF_OPEN = 0.13  # of the microphone's recent peak power
 _SPEAKING_BANDS = 1.5  # this many open ones mean that the talker speaks
 _POWER_SECONDS = 0.006
-_PEAK_SECONDS = 0.2  # outlasts the other talker's echo
-_HOLD_SECONDS = 0.5  # bridges the gaps between words
+_PEAK_SECONDS = 0.27  # outlasts the other talker's echo
+_HOLD_SECONDS = 0.45  # bridges the gaps between words
 _OPEN_SECONDS, _CLOSE_SECONDS = 0.002, 0.03
 _TINY = 1e-14  # keeps every state clear of denormals
 _OUTPUT, _MICROPHONE = range(2)

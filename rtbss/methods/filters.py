@@ -13,7 +13,7 @@ from rtbss.methods.rows import squared
 _LEAK_WEIGHT = 7.0  # an error that lets the other talker in counts this many times one that colours our own
 _LEAST_LEAD, _MOST_LEAD = 0.7, 4.0  # the silent talker may come back at any moment
 _LOADING = 1e-4  # keeps the weights invertible in float32
-_LEAST_WEIGHT = 1e-5  # so that bins without sound still get sane gains
+_LEAST_WEIGHT = 3e-3  # bins without sound still get sane gains, and the steps converge three times as fast
 _ENVELOPE_HZ = 60  # to each side: the width over which a spectrum counts as smooth
 
 

@@ -16,7 +16,7 @@ _MEMORY = 0.8  # of the input's covariance, per tick
 _LEAST_LEAD = 0.3
 _CONVINCED = 0.4
 _MOST_EVIDENCE = 4.0
-_EXACT = 0.8  # share of a tick's cells
+_EXACT = 2e-3  # of a microphone's power; with any echo, a matrix leaves more
 _LEAST_CANCELLED = 0.4  # share of a tick's cells. A lead without it is chance
 
 
@@ -24,7 +24,7 @@ class KmaOffer:
     def __init__(self) -> None:
         self.offer = Offer("kma", np.eye(2))
         self.separates = False
-        self.exact = False  # it cancels nearly everywhere, so even a lone talker would come through whole
+        self.exact = False  # it cancels completely, so even a lone talker would come through whole
         self._evidence = 0.0
         self._covariance = np.zeros((4, BANDS))
 
@@ -35,7 +35,8 @@ class KmaOffer:
         lead = min(max(saving - hearing.cost, -1), 3 * (hearing.cancelled.sum() > _LEAST_CANCELLED)) - _LEAST_LEAD
         self._evidence = min(max(self._evidence + verdict.activity * lead, 0), _MOST_EVIDENCE)
         self.separates = self._evidence > _CONVINCED or (self.separates and not (beaten and self._evidence == 0))
-        self.exact = self.separates and (self.exact or bool(hearing.cancelled.sum() > _EXACT))
+        kept = hearing.cells.sum((1, 2)) / verdict.heard[INPUT].cells.sum((1, 2))
+        self.exact = self.separates and (self.exact or bool(kept.min() < _EXACT))
 
     def renew(self, weights: np.ndarray, swapped: bool) -> None:
         self.offer = Offer("kma", own_microphone_matrix(weights, swapped), swapped)

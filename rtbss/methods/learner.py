@@ -24,11 +24,12 @@ class Learner:
     def __init__(self, timing: Timing, method: str, playing: Offer = INPUT) -> None:
         """Talkers will keep the outputs that `playing` gives them."""
         self.method = method  # may be changed between ticks
-        self._referee, self._tracker, self._kma = Referee(timing), Tracker(timing), KmaOffer()
+        self._referee, self._tracker, self._kma = Referee(timing, timing.taps), Tracker(timing), KmaOffer()
         self._intake = Intake(timing, self._referee.ticks)
         self._scores = {"kma": 0.0, "complexity": 0.0}
         self._powers = np.zeros((2, 2))  # lately: of the filters' outputs, and of the microphones
         self._playing = playing
+        self._tracker.room.may_swap = playing is INPUT
         self._in_use = playing is not INPUT  # talkers have been given outputs
 
     @property

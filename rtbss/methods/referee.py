@@ -1,5 +1,6 @@
 """Scores offers by the code length of audio that they have not been fitted to. Only 0 to 4 kHz is judged."""
 
+import math
 from collections import deque
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -15,7 +16,6 @@ from rtbss.timing import Timing
 _TICK = 1024  # samples of one tick at the referee's own rate, about 8 kHz
 _FRAME = 256  # 32 ms
 _HOP = _FRAME // 2
-_FRAMES = _TICK // _HOP
 BANDS = 32  # of 125 Hz
 BAND_BINS = _FRAME // 2 // BANDS
 _WINDOW = (np.sin(np.pi * np.arange(_FRAME) / _FRAME) ** 2).astype(np.float32)
@@ -42,9 +42,10 @@ class Verdict(NamedTuple):
 
 
 class Referee:
-    def __init__(self, timing: Timing) -> None:
-        self._timing = timing
-        self.ticks = 4 if timing.taps + timing.tick // 4 <= 3 * timing.tick else 6  # of audio that it needs
+    def __init__(self, timing: Timing, taps: int, judged_ticks: int = 1) -> None:
+        """For offers of at most `taps`."""
+        self._frames = judged_ticks * _TICK // _HOP
+        self.ticks = fft.next_fast_len(judged_ticks + math.ceil(taps / timing.tick + 0.25), real=True)  # that it needs
         self._size, self._bins = self.ticks * timing.tick, self.ticks * _TICK // 2
         bins = np.arange(self._bins)
         self._delay = np.exp(-2j * np.pi * bins * timing.delay / self._size).astype(np.complex64)
@@ -64,7 +65,9 @@ class Referee:
         for number, offer in enumerate(offers):
             response, volumes[number] = self._response(offer)
             _filter(response, heard, outputs[number])
-        cells, bins = _powers(fft.rfft(_last_frames(fft.irfft(outputs, overwrite_x=True), _WINDOW)), 1 / scale**2)
+        cells, bins = _powers(
+            fft.rfft(_last_frames(fft.irfft(outputs, overwrite_x=True), _WINDOW, self._frames)), 1 / scale**2
+        )
         weights, costs, cancelled, level = _code_lengths(cells, volumes)
         self._levels.append(level)
         activity = level / (level + _PAUSE * sum(self._levels) / len(self._levels))
@@ -117,12 +120,12 @@ def _filter(response: np.ndarray, heard: np.ndarray, output: np.ndarray) -> None
 
 
 @kernel
-def _last_frames(signals: np.ndarray, window: np.ndarray) -> np.ndarray:
-    frames = np.empty((len(signals), 2, _FRAMES, _FRAME), np.float32)
+def _last_frames(signals: np.ndarray, window: np.ndarray, count: int) -> np.ndarray:
+    frames = np.empty((len(signals), 2, count, _FRAME), np.float32)
     for offer in range(len(signals)):
         for k in range(2):
-            for t in range(_FRAMES):
-                samples, frame = signals[offer, k, signals.shape[2] - _TICK - _HOP + t * _HOP :], frames[offer, k, t]
+            for t in range(count):
+                samples, frame = signals[offer, k, signals.shape[2] - (count + 1 - t) * _HOP :], frames[offer, k, t]
                 for n in range(_FRAME):
                     frame[n] = samples[n] * window[n]
     return frames
@@ -130,10 +133,10 @@ def _last_frames(signals: np.ndarray, window: np.ndarray) -> np.ndarray:
 
 @kernel
 def _powers(spectra: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
-    cells = np.full((len(spectra), 2, _FRAMES, BANDS), 1e-18 * scale)
+    cells = np.full((len(spectra), 2, spectra.shape[2], BANDS), 1e-18 * scale)
     bins = np.zeros((len(spectra), 4, BANDS * BAND_BINS))
     for offer in range(len(spectra)):
-        for t in range(_FRAMES):
+        for t in range(spectra.shape[2]):
             for f in range(BANDS * BAND_BINS):
                 u, v = spectra[offer, 0, t, f], spectra[offer, 1, t, f]
                 uu, vv, uv = squared(u) * scale, squared(v) * scale, u * v.conjugate()
@@ -150,8 +153,8 @@ def _powers(spectra: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
 def _code_lengths(cells: np.ndarray, volumes: np.ndarray) -> tuple:
     """The cells' weights, each offer's cost and cancelled shares, and the level. The first offer is the input."""
     first, second = cells[0, 0].mean(), cells[0, 1].mean()
-    weights, costs, cancelled = np.empty((_FRAMES, BANDS)), np.zeros(len(cells)), np.zeros((len(cells), 2))
-    for t in range(_FRAMES):
+    weights, costs, cancelled = np.empty(cells.shape[2:]), np.zeros(len(cells)), np.zeros((len(cells), 2))
+    for t in range(len(weights)):
         for band in range(BANDS):
             u, v = cells[0, 0, t, band], cells[0, 1, t, band]
             power = (u / first + v / second) / 2  # whichever microphone has the higher gain

@@ -34,6 +34,7 @@ class Room:
         self._timing = timing
         self.age = age
         self._head_start = (len(moments) - age) * _SOLO_WORTH  # from moments of one talker alone
+        self.may_swap = False  # while young, even outputs in use, if they are clearly crossed
         self._due = 2
         self._anchor: tuple[int, np.ndarray] | None = None  # who stayed, and their direction
         self._filters: np.ndarray | None = None
@@ -68,7 +69,9 @@ class Room:
     def _place(self, before: np.ndarray, keep_outputs: bool) -> None:
         if keep_outputs:
             self.follow(before)
-        if (not keep_outputs or self.young) and self.fit.crossing() > _CLEARLY_CROSSED * keep_outputs:
+        if (
+            not keep_outputs or (self.young and self.may_swap)
+        ) and self.fit.crossing() > _CLEARLY_CROSSED * keep_outputs:
             self.fit.swap()
 
     def make_offer(self, hum: HumFilter) -> None:
@@ -94,7 +97,9 @@ class Room:
     def with_newcomer(self) -> "Room":
         """A fresh start when a second talker joins. A fit to one talker has split them, and is best forgotten."""
         moments = sorted(self.memory.moments, key=lambda moment: moment.number)[-_SOLO_KEPT:]
-        return Room(self._timing, moments, _NEWCOMER_AGE)
+        room = Room(self._timing, moments, _NEWCOMER_AGE)
+        room.may_swap = self.may_swap
+        return room
 
     def regain(self, change: float, turning: range) -> None:
         """Brings what is known to the second microphone's new gain, and drops the moments in which it changed."""

@@ -1,0 +1,36 @@
+"""The separators that rtbss is measured beside. Each takes (frames, 2) and a rate, and returns (frames, 2).
+
+They need `pip install pyroomacoustics oobss`. oobss has a non-commercial licence, so only benchmarks use it.
+"""
+
+import numpy as np
+from scipy.signal import ShortTimeFFT
+from scipy.signal.windows import hann
+
+
+def _by_frames(mixture, rate, window_seconds, demix):
+    """`demix` maps (frames, bins, channels) to the same."""
+    size = round(window_seconds * rate)
+    transform = ShortTimeFFT(hann(size, sym=False), size // 4, rate)
+    spectra = transform.stft(mixture.astype(float), axis=0)  # bins, channels, frames
+    separated = demix(np.moveaxis(spectra, 2, 0))
+    return transform.istft(np.moveaxis(separated, 0, 2), k1=len(mixture), f_axis=0, t_axis=2)
+
+
+def online_auxiva(mixture, rate):
+    """oobss, at the best settings found. Its latency is its window: 512 ms."""
+    from oobss import OnlineAuxIVA
+
+    def demix(frames):
+        separator = OnlineAuxIVA(2, frames.shape[1], forget=0.93, inner_iter=1)
+        return np.stack(list(map(separator.partial_fit, frames)))
+
+    return _by_frames(mixture, rate, 0.512, demix)
+
+
+def ilrma(mixture, rate, window_seconds=0.512):
+    """pyroomacoustics, offline: it sees the whole signal, 50 times."""
+    from pyroomacoustics.bss import ilrma as demix
+
+    np.random.seed(0)
+    return _by_frames(mixture, rate, window_seconds, lambda frames: demix(frames, n_iter=50))

@@ -1,0 +1,90 @@
+"""The complexity fit of a whole signal, with the window that suits it."""
+
+import numpy as np
+
+from rtbss.dsp.hum import HumFilter
+from rtbss.dsp.lanes import WIDTH, aligned_zeros
+from rtbss.dsp.spectra import cross_spectra, grid_of
+from rtbss.methods.coder import Frames, leveled
+from rtbss.methods.complexity import Fit
+from rtbss.methods.filters import causal_filters
+from rtbss.methods.referee import Referee
+from rtbss.offer import Offer
+from rtbss.timing import Timing
+
+_WINDOW_TICKS = 0.25, 0.5, 1, 2, 4, 8  # 32 ms to 1 s
+_FIRST_WINDOW = 2  # the index of the one that finds the talkers most surely
+_OVERLAP = 4
+_FIRST_STEPS, _STEPS, _LAST_STEPS = 16, 8, 8
+_FILTER_STEPS = 6
+_SMOOTHNESS = 4.0
+_LOOKAHEAD_TICKS = 2
+_HELD_OUT = 4  # one part in this many
+_BANG_SECONDS = 1
+LEAST_TICKS = 8
+
+
+def fit_whole(audio: np.ndarray, rate: int) -> tuple[np.ndarray, int]:
+    """Filters (2 outputs, 2 microphones, taps) for all of `audio` (frames, 2) float32, and their delay in frames.
+
+    The window is the one whose fit best codes the first and the last quarter, each left out in turn.
+    """
+    tick = Timing(rate, 0).tick
+    timing = Timing(rate, _LOOKAHEAD_TICKS * tick)
+    signal = HumFilter(rate).clean(np.pad(audio, ((0, max(0, LEAST_TICKS * tick - len(audio))), (0, 0))))
+    trials = [_Trial(signal, timing, fold) for fold in range(2)]
+    frames, costs = {}, {}
+    for indices in range(_FIRST_WINDOW, len(_WINDOW_TICKS)), range(_FIRST_WINDOW - 1, -1, -1):
+        for index in indices:
+            size = round(_WINDOW_TICKS[index] * tick)
+            frames[size] = _framed(signal, size, rate)
+            costs[size] = sum(trial.cost(frames[size], size) for trial in trials)
+            if costs[size] > min(costs.values()):
+                break
+        if min(costs, key=costs.__getitem__) != tick:
+            break  # longer was better, so shorter will not be
+    best, fit = min(costs, key=costs.__getitem__), None
+    for size in sorted(frames, reverse=best < tick):
+        if min(tick, best) <= size <= max(tick, best):
+            fit = _fitted(frames[size], size, rate, fit)
+    assert fit is not None
+    fit.improve(frames[best], _LAST_STEPS)
+    if fit.crossing() > 0:
+        fit.swap()
+    return causal_filters(fit, timing.delay, 2 * _FILTER_STEPS), timing.delay
+
+
+class _Trial:
+    """Fits that never see one end of the signal, and are judged on it."""
+
+    def __init__(self, signal: np.ndarray, timing: Timing, fold: int) -> None:
+        self._timing, self._fold, self._fits = timing, fold, dict[int, Fit]()
+        judged = max(1, signal.shape[1] // timing.tick // _HELD_OUT)
+        self._referee = Referee(timing, round(0.75 * _WINDOW_TICKS[-1] * timing.tick), judged)
+        # The outputs lag, so the audio that they show ends that much before the audio that is passed.
+        stop = (signal.shape[1] if fold else judged * timing.tick) + timing.delay
+        length = self._referee.ticks * timing.tick
+        self._unseen = np.pad(signal, ((0, 0), (length, timing.delay)))[:, stop : stop + length].copy()
+
+    def cost(self, frames: Frames, size: int) -> float:
+        skipped = len(frames.levels) // _HELD_OUT + _OVERLAP // 2
+        part = slice(None, -skipped) if self._fold else slice(skipped, None)
+        start = self._fits.get(size // 2 if size > self._timing.tick else size * 2)
+        fit = self._fits[size] = _fitted(Frames(*(array[part] for array in frames)), size, self._timing.rate, start)
+        offer = Offer("complexity", causal_filters(fit, self._timing.delay, _FILTER_STEPS // 2))
+        return self._referee.judge(self._unseen, [offer]).heard[offer].cost
+
+
+def _framed(signal: np.ndarray, size: int, rate: int) -> Frames:
+    grid, hop = grid_of(size, rate), size // _OVERLAP
+    padded = np.pad(signal, ((0, 0), (size // 2, size // 2)))
+    count = (padded.shape[1] - size) // hop + 1
+    spectra, levels = aligned_zeros(count, grid.groups, 4, WIDTH), np.zeros(count)
+    cross_spectra(padded, hop, grid, spectra, levels)
+    return leveled(spectra, levels, max(_OVERLAP, _BANG_SECONDS * rate // hop))
+
+
+def _fitted(frames: Frames, size: int, rate: int, start: Fit | None) -> Fit:
+    fit = Fit(grid_of(size, rate), start)
+    fit.improve(frames, _STEPS if start else _FIRST_STEPS, 0 if start else _SMOOTHNESS)
+    return fit

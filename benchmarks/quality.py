@@ -81,7 +81,7 @@ def suites(corpus):
     sway = np.outer(np.linspace(-1, 1, SWAY_SPOTS), [0.8 * SWAY_METRES, 0.6 * SWAY_METRES, 0])
     heads = [
         [simulated(0.3, 0.1, seat + sway) for seat in places],
-        [simulated(0.3, 1, [x, 0.25, 0.05] + sway) for x in (-0.5, 0.5)],
+        [simulated(0.3, 1, np.add(sway, [x, 0.25, 0.05])) for x in (-0.5, 0.5)],
     ]
     return {
         "Rooms": (overlapping(rooms), span(10, 20)),

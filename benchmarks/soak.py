@@ -49,9 +49,7 @@ def report(name, results, memory):
     print(
         f"{name}: SDR {sdr[early].mean():.1f} dB early, {sdr[late].mean():.1f} dB at the end, {sdr.min():.1f} at worst"
     )
-    print(
-        f"{name}: {swaps} swaps of outputs; memory {memory[early].mean():.0f} MB early, {memory[late].mean():.0f} MB at the end"
-    )
+    print(f"{name}: {swaps} swaps; {memory[early].mean():.0f} MB early, {memory[late].mean():.0f} MB at the end")
 
 
 def through_the_api(minutes, loops):

@@ -15,7 +15,7 @@ def as_frames(audio: ArrayLike) -> np.ndarray:
     samples = checked_stereo(audio)
     if samples.dtype.kind == "f":
         with np.errstate(over="ignore", invalid="ignore"):  # what float32 cannot hold is silenced later
-            return np.require(samples, np.float32, "CAWE")
+            return np.require(samples, np.float32, ("C", "A", "W", "E"))
     half = 2.0 ** (8 * samples.itemsize - 1)
     scaled = np.multiply(samples, 1 / half, dtype=np.float32, order="C")
     return scaled - 1 if samples.dtype.kind == "u" else scaled

@@ -45,6 +45,7 @@ class Separator:
         check_choice("background", background, (False, True))
         self.latency_samples = self._settings.latency_samples(self.rate)
         self._background = background
+        self._until_tick = 0  # frames
         self._stop_thread: weakref.finalize | None = None
         rehearse(method)
         self.reset()

@@ -67,6 +67,6 @@ def _checked_matrix(matrix: Sequence[Sequence[float]]) -> tuple[tuple[float, flo
         (a, b), (c, d) = ((float(entry) for entry in row) for row in matrix)
     except (TypeError, ValueError):
         raise RtbssError("initial is not a 2x2 matrix: give two rows of two numbers") from None
-    if not (1e-12 < abs(a * d - b * c) and max(abs(a), abs(b), abs(c), abs(d)) < 1e6):
+    if not (abs(a * d - b * c) > 1e-12 and max(abs(a), abs(b), abs(c), abs(d)) < 1e6):
         raise RtbssError("initial cannot be inverted: give a matrix of moderate numbers whose rows differ in direction")
     return (a, b), (c, d)

@@ -65,7 +65,8 @@ class Monitor:
         separating = offer is not INPUT
         if condition == "separating" and not separating:  # the first filters are on their way
             condition = "learning"
-        delays = self._talker_delays(offer)[order] if separating and condition == "separating" else None
+        first, second = self._talker_delays(offer)
+        delays = None if condition != "separating" else (second, first) if switches[desk.SWAP] else (first, second)
         muted = switches[desk.MUTE_FIRST], switches[desk.MUTE_SECOND]
         return Status(
             seconds=now / path.timing.rate,

@@ -98,7 +98,7 @@ def test_devices_and_refusals(server):
 
 def test_says_how_to_install_portaudio(tmp_path, recording):
     # sounddevice looks for the library with ctypes.util.find_library.
-    hide = "import ctypes.util as u\nfind = u.find_library\nu.find_library = lambda n: None if 'portaudio' in n else find(n)"
+    hide = "import ctypes.util as u\nu.find_library = lambda n, find=u.find_library: None if 'porta' in n else find(n)"
     (tmp_path / "sitecustomize.py").write_text(hide)
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}
     for command in "live", "devices":
@@ -129,7 +129,7 @@ def test_a_full_disk_keeps_what_was_written(server, tmp_path):
 
 
 def test_a_stalled_reader_causes_no_loss(server):
-    """The pipe fills after half a second and blocks its writer, as a slow disk would, for longer than the rings last."""
+    """The pipe fills and blocks its writer, as a slow disk would, for longer than the rings last."""
     studio = server.studio(np.pad(ROOM.mixture, ((0, RATE // 4), (0, 0))))
     command = server.rtbss("live", "--device", "studio", "-o", "-", "--format", "f32le", text=False)
     studio.play()

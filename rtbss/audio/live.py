@@ -108,8 +108,9 @@ class Live:
         portaudio.rescan()
         try:
             named = {(device.name, device.host): device for device in portaudio.devices()}
-            source, listener = (old and named[old.name, old.host] for old in (self.wiring.source, self.wiring.listener))
-            self.wiring = replace(self.wiring, source=source, listener=listener)
+            source, listener = self.wiring.source, self.wiring.listener
+            listener = named[listener.name, listener.host] if listener else None
+            self.wiring = replace(self.wiring, source=named[source.name, source.host], listener=listener)
             self._open()
             away = time.monotonic() - self._progress[0][1]
             self.losses.restart(self._separator.path.frames, round(away * self._separator.rate))

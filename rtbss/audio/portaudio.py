@@ -8,7 +8,6 @@ import tempfile
 import threading
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from rtbss.errors import RtbssError
@@ -38,7 +37,7 @@ class Device:
         return self.index == other.index or (self.on_jack and other.on_jack)
 
 
-def _library() -> ModuleType:
+def _library() -> Any:
     try:
         import sounddevice
     except OSError:

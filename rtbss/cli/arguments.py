@@ -19,7 +19,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:
         from importlib.metadata import version
 
         print(f"rtbss {version('rtbss')}")
@@ -27,7 +27,7 @@ class _Version(argparse.Action):
 
 
 class _TwoChannels(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, args: Any, values: Any, *_: Any) -> None:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, args: Any, values: Any, *_: Any) -> None:
         if values[0] == values[1]:
             parser.error("--channels names one channel twice, and two microphones are needed")
         args.channels = values

@@ -19,7 +19,8 @@ ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHU
 
 def settings_from(args: Namespace) -> Settings:
     options = {field.name: getattr(args, field.name) for field in fields(Settings)}
-    return Settings(**options | {"initial": args.initial and [args.initial[:2], args.initial[2:]]})
+    options["initial"] = args.initial and [args.initial[:2], args.initial[2:]]
+    return Settings(**options)
 
 
 def plan_from(args: Namespace) -> Plan:

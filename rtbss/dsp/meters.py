@@ -29,7 +29,7 @@ class Reading(NamedTuple):
 def read(powers: np.ndarray, microphones: np.ndarray) -> Reading:
     """From the `band_powers` of the outputs and of their microphones, over the last seconds."""
     talking, level = _heard(powers, microphones), microphones.sum((0, 2))
-    first, second = talking[:, -_HELD_FRAMES:].any(1).tolist()
+    first, second = (bool(row[-_HELD_FRAMES:].any()) for row in talking)
     anyone = bool(level[-_HELD_FRAMES:].max() > max(_OVER_NOISE * level.min(), _FAINTEST * level.max()))
     if talking.sum(1).min() < _LEAST_FRAMES:
         return Reading((None, None), (first, second), anyone)
@@ -71,7 +71,7 @@ def _heard(outputs: np.ndarray, microphones: np.ndarray) -> np.ndarray:
 
 
 def talker_delays(filters: np.ndarray, rate: int) -> tuple[float, float]:
-    """For each output of `filters` (2, 2, taps): how much later its talker reaches the second microphone, in seconds."""
+    """For each output of `filters` (2, 2, taps): seconds by which its talker is later at the second microphone."""
     size = fft.next_fast_len(max(filters.shape[-1], round(0.064 * rate)), real=True)
     response = fft.rfft(filters, size)[..., : min(size // 2, round(8000 * size / rate))]
     # The row that cancels a talker holds the ratio between their two paths.

@@ -1,8 +1,9 @@
 """The paper's one-unit gradient in the stream, block by block, with both talkers.
 
 Left to itself the unit finds its talker in a narrow band and drops the rest. Here each step is whitened by the
-input's covariance, and its output is held to the first microphone's spectrum, so that it must separate in every band. The second talker
-is what remains: in each bin, the mix of the microphones that is uncorrelated with the first.
+input's covariance, and its output is held to the first microphone's spectrum, so that it must separate in every
+band. The second talker is what remains: in each bin, the mix of the microphones that is uncorrelated with the
+first.
 """
 
 import numpy as np

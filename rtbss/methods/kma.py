@@ -86,7 +86,8 @@ def learn(kma: Kma, heard: np.ndarray, count: int, matrices: np.ndarray, learnin
     m = kma.moments
     second, fourth = (m[0], m[1], m[2]), (m[3], m[4], m[5], m[6], m[7])
     for n in range(count):
-        u, v = np.float64(heard[0, n]), np.float64(heard[1, n])
+        u: float = np.float64(heard[0, n])
+        v: float = np.float64(heard[1, n])
         if not kma.published:
             u, v = _conditioned(kma, u, v)
         if learning and (u != 0 or v != 0):  # digital silence would only wear the moments away

@@ -69,7 +69,7 @@ class Memory:
         return self._spectra[self._numbers.argmax(), -1]
 
     def frames(self) -> Frames:
-        count, each = len(self.moments), self._levels.shape[1]
+        count, each = len(self.moments), len(self._levels[0])
         spectra = self._spectra[:count].reshape(-1, *self._spectra.shape[2:])
         return leveled(spectra, self._levels[:count].ravel(), _BANG_TICKS * each)
 

@@ -19,7 +19,7 @@ _SLOWING = 22  # at each multiple of this age, updates come one tick further apa
 _LONGEST_GAP = 8
 _YOUNG = 24  # a fit moves far with each new moment until then
 _SMOOTHNESS, _SMOOTH_AGE = 8.0, 36  # frames' worth at first, fading to none: it helps early, and later blurs the nulls
-_STEPS, _YOUNG_STEPS = 2, 4
+_STEPS = 4
 _FILTER_STEPS = 8
 _CLEARLY_CROSSED = 1.5  # a microphone each: the talkers belong at their own, even if that swaps the outputs
 _ANCHOR_WEIGHT = 10.0  # what the old direction of a talker who stayed is worth, in moments
@@ -59,9 +59,8 @@ class Room:
         if self._window() != self.fit.grid.size:
             self._frame(self.memory.moments, self.fit)
         before = self.fit.rows.copy()
-        steps = _YOUNG_STEPS if self.young or not self.fit.steps else _STEPS
         smoothness = _SMOOTHNESS * max(0, 1 - self.age / _SMOOTH_AGE)
-        self.fit.improve(self.memory.frames(), steps, smoothness, self._prior())
+        self.fit.improve(self.memory.frames(), _STEPS, smoothness, self._prior())
         if not self._anchor:  # which holds the outputs in place
             self._place(before, keep_outputs)
         self.memory.sort_out(self.fit.loudness)

@@ -33,4 +33,5 @@ def ilrma(mixture, rate, window_seconds=0.512):
     from pyroomacoustics.bss import ilrma as demix
 
     np.random.seed(0)
+    mixture = mixture + 1e-4 * mixture.std() * np.random.standard_normal(mixture.shape)  # without noise it can diverge
     return _by_frames(mixture, rate, window_seconds, lambda frames: demix(frames, n_iter=50))

@@ -18,6 +18,9 @@ _STEP_PER_SECOND = 4.8  # W can turn through any angle in a quarter of a second
 _MEMORY_SECONDS = 3.0
 _GUARD = 3.0  # weight of the term against correlated outputs; at 1, some pairs end on the same talker
 _EMPHASIS_HZ = 130.0  # above it speech is made whiter, so that its samples are nearer to independent
+_CEILING_HZ = 400.0  # in loud hiss, emphasis stops here, as more would mostly raise the hiss
+_CLEAN, _HISSING = 0.25, 0.45  # the envelope's floor over its mean, as fourth roots
+_FLOOR_RISE = 0.2  # of the mean, each second
 _ENVELOPE_SECONDS = 0.002  # short enough to pick out single pitch pulses
 _LEVEL_SECONDS = 1.0
 _UNPLUGGED = 3e-5  # a channel 45 dB under the other holds only hiss
@@ -33,14 +36,15 @@ class Kma(NamedTuple):
     memory: float  # 1 - forgetting factor
     norm: int
     emphasis: float
+    smoothing: float
     envelope_speed: float
     level_speed: float
     initial: np.ndarray  # (2, 2): W(0)
     weights: np.ndarray  # (2, 2): W
     moments: np.ndarray  # (8,): E[u²], E[uv], E[v²], then E[u⁴], E[u³v], ..., E[v⁴] of the input (u, v)
-    previous: np.ndarray  # (2,): the last input
+    previous: np.ndarray  # (4,): the last input, and the last emphasized input
     envelope: np.ndarray  # (2,): power over the last milliseconds
-    level: np.ndarray  # (1,): slow mean of the envelope's fourth root
+    level: np.ndarray  # (3,): the envelope's fourth root: its slow mean and its floor; then hiss, from 0 to 1
     restarts: np.ndarray  # (1,)
 
 
@@ -57,14 +61,15 @@ def new_kma(rate: int, settings: Settings) -> Kma:
         memory=1 - float(settings.forgetting or forgetting),
         norm=NORMS.index(settings.norm),
         emphasis=math.exp(-2 * math.pi * _EMPHASIS_HZ / rate),
+        smoothing=math.exp(-2 * math.pi * _CEILING_HZ / rate),
         envelope_speed=1 / (_ENVELOPE_SECONDS * rate),
         level_speed=1 / (_LEVEL_SECONDS * rate),
         initial=initial,
         weights=initial.copy(),
         moments=np.zeros(8),
-        previous=np.zeros(2),
+        previous=np.zeros(4),
         envelope=np.zeros(2),
-        level=np.zeros(1),
+        level=np.zeros(3),
         restarts=np.zeros(1, np.int64),
     )
 
@@ -110,8 +115,10 @@ def _conditioned(kma: Kma, left: float, right: float) -> tuple[float, float]:
 
     Returns zeros for a sample that is not to be learned from.
     """
-    u, v = left - kma.emphasis * kma.previous[0], right - kma.emphasis * kma.previous[1]
-    kma.previous[0], kma.previous[1] = left, right
+    smoothing = kma.smoothing * kma.level[2]
+    u = left - kma.emphasis * kma.previous[0] + (smoothing * kma.previous[2] + _TINY)
+    v = right - kma.emphasis * kma.previous[1] + (smoothing * kma.previous[3] + _TINY)
+    kma.previous[0], kma.previous[1], kma.previous[2], kma.previous[3] = left, right, u, v
     if left == right or left == 0 or right == 0:  # silence, one signal twice, or a dead channel
         return 0.0, 0.0
     first = kma.envelope[0] = kma.envelope[0] + kma.envelope_speed * (u * u + _TINY - kma.envelope[0])
@@ -121,9 +128,17 @@ def _conditioned(kma: Kma, left: float, right: float) -> tuple[float, float]:
     root = math.sqrt(math.sqrt(first + second))
     level = kma.level[0] if kma.level[0] > 0 else root
     kma.level[0] = level + kma.level_speed * (min(root, 8 * level) - level)
+    _follow_hiss(kma, root, level)
     # Power is compressed 4:1 around the slow level, and not at all allowed far above it: a bang counts for little.
     gain = 1 / math.sqrt(root * root * root * max(level, root / 4))
     return u * gain, v * gain
+
+
+@inlined
+def _follow_hiss(kma: Kma, root: float, level: float) -> None:
+    floor = kma.level[1] = min(root, kma.level[1] + kma.level_speed * _FLOOR_RISE * level)
+    hiss = min(max((floor / level - _CLEAN) * (1 / (_HISSING - _CLEAN)), 0.0), 1.0)
+    kma.level[2] += 4 * kma.level_speed * (hiss + _TINY - kma.level[2])
 
 
 @inlined

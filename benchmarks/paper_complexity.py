@@ -70,7 +70,7 @@ def reproduce(corpus, figures):
     )
     outputs = [
         np.transpose([through(row, mix.mixture)[delay:][: len(mix.mixture)] for row in filters])
-        for (filters, delay), mix in zip(fits, mixes, strict=True)
+        for (filters, delay, _), mix in zip(fits, mixes, strict=True)
     ]
     rows = [["Our `complexity` fit", pair(list(map(bss_eval, outputs, mixes)))]]
     for window in ILRMA_WINDOWS if importlib.util.find_spec("pyroomacoustics") else ():

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 from rtbss.errors import RtbssError
 
 if TYPE_CHECKING:
+    from rtbss.recording.separation import separate
     from rtbss.separator import Separator
     from rtbss.status import Status
 
-__all__ = ["RtbssError", "Separator", "Status"]
+__all__ = ["RtbssError", "Separator", "Status", "separate"]
 
-_HOMES = {"Separator": "rtbss.separator", "Status": "rtbss.status"}
+_HOMES = {"Separator": "rtbss.separator", "Status": "rtbss.status", "separate": "rtbss.recording.separation"}
 
 
 def __getattr__(name: str) -> object:

@@ -16,6 +16,7 @@ from rtbss.dsp.jit import inlined, realtime
 from rtbss.dsp.shared import Pinned, counter, loader, observe, publish
 from rtbss.methods import kma
 from rtbss.offer import INPUT, KMA, Offer
+from rtbss.samples import LOUDEST, QUIETEST
 from rtbss.settings import Settings
 from rtbss.timing import Timing
 
@@ -25,8 +26,6 @@ UNTOUCHED, FIR, FOLLOW_KMA, FOLLOW_KMA_SWAPPED, FOLLOW_KMA_UNSCALED = range(5)  
 _RING_SECONDS = 5  # the meters look back 4 s
 _FADE_SECONDS = 0.032
 _KMA_LOG_TICKS = 128  # outlasts the ring
-_QUIETEST = 1e-15  # -300 dBFS: anything less becomes zero, before it can become a denormal
-_LOUDEST = 1e10  # beyond even 32-bit integers passed as floats; like NaN, anything more becomes zero
 
 
 class Mailbox(NamedTuple):
@@ -130,7 +129,7 @@ def run(address: int, samples: np.ndarray, out: np.ndarray) -> None:
         for n in range(count):
             for channel in range(2):
                 sample = samples[done + n, channel]
-                scratch.heard[channel, n] = sample if _QUIETEST < abs(sample) < _LOUDEST else 0
+                scratch.heard[channel, n] = sample if QUIETEST < abs(sample) < LOUDEST else 0
         kma.learn(state.kma, scratch.heard, count, scratch.kma_matrices, observe(state.frozen) == 0)
         if (now + count) % state.tick == 0:
             _end_tick(state, (now + count) // state.tick)

@@ -5,6 +5,8 @@ from numpy.typing import ArrayLike
 
 from rtbss.errors import RtbssError
 
+QUIETEST = 1e-15  # -300 dBFS: anything less becomes zero, before it can become a denormal
+LOUDEST = 1e10  # beyond even 32-bit integers passed as floats; like NaN, anything more becomes zero
 _FLOAT32 = np.dtype(np.float32)
 
 
@@ -19,6 +21,12 @@ def as_frames(audio: ArrayLike) -> np.ndarray:
     half = 2.0 ** (8 * samples.itemsize - 1)
     scaled = np.multiply(samples, 1 / half, dtype=np.float32, order="C")
     return scaled - 1 if samples.dtype.kind == "u" else scaled
+
+
+def sane(frames: np.ndarray) -> np.ndarray:
+    """With zeros for the samples that the audio path would not take."""
+    size = abs(frames)
+    return np.where((size > QUIETEST) & (size < LOUDEST), frames, np.float32(0))
 
 
 def checked_stereo(audio: ArrayLike) -> np.ndarray:

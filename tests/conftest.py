@@ -3,6 +3,7 @@ import soundfile as sf
 from helpers import RATE, scene
 from jack_server import JackServer
 
+from rtbss import separate
 from rtbss.rehearsal import rehearse
 
 
@@ -12,6 +13,7 @@ def compiled():
     from rtbss.audio.callbacks import capture_callback, playback_callback
 
     rehearse("auto")
+    separate(scene("room", 8).mixture, RATE)
     capture_callback()
     playback_callback()
 

@@ -65,7 +65,7 @@ class Outputs:
     def __init__(self, plan: Plan, rate: int, places: list[Path] | None = None) -> None:
         new_rate, targets = plan.rate or rate, plan.targets
         self._columns = [target.columns for target in targets]
-        self._raw = plan.raw
+        self._raw, self._rate_ratio = plan.raw, new_rate / rate
         self._resampler = soxr.ResampleStream(rate, new_rate, 4 if plan.raw else 2) if new_rate != rate else None
         self.writers: list[Writer | PcmWriter] = []
         with contextlib.ExitStack() as opened:
@@ -87,6 +87,12 @@ class Outputs:
         if len(frames):
             for writer, columns in zip(self.writers, self._columns, strict=True):
                 writer.write(frames[:, columns[0] : columns[-1] + 1])
+
+    def set_timecode(self, tags: dict[str, str]) -> None:
+        """Call it before anything is written."""
+        for writer in self.writers:
+            if isinstance(writer, Writer):
+                writer.set_timecode(tags, self._rate_ratio)
 
     def sync(self) -> None:
         for writer in self.writers:

@@ -54,7 +54,7 @@ def parser() -> argparse.ArgumentParser:
     top = _Parser(prog="rtbss", description="Two microphones in, one talker on each output, 4 ms later.")
     top.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for define in _demo, _live, _devices, _replay, _pipe, _mix, _score:
+    for define in _demo, _live, _devices, _replay, _pipe, _separate, _mix, _score:
         define(commands.add_parser(define.__name__[1:], help=define.__doc__, description=define.__doc__))
     return top
 
@@ -103,6 +103,18 @@ def _pipe(command: argparse.ArgumentParser) -> None:
     command.add_argument("--format", choices=SAMPLE_FORMATS, default="s16le", help="both ways (default: s16le)")
     _shape(command)
     _engine(command)
+
+
+def _separate(command: argparse.ArgumentParser) -> None:
+    """separate whole recordings, from their first sample"""
+    command.add_argument("inputs", type=Path, nargs="*", metavar="IN", help="files, or folders of them")
+    command.add_argument("--pair", type=Path, nargs=2, metavar="TRACK", help="two mono tracks of one recorder")
+    _channels(command)
+    _suppress(command)
+    command.add_argument("--report", action="store_true", help="also write a page to look and listen, as OUTPUT.html")
+    command.add_argument("--jobs", type=_number(int, 1), default=1, help="files at a time (default: 1)")
+    _json(command, "print one line of JSON for each recording")
+    _files(command, "a file, or a folder for several (default: NAME.separated.wav beside each)", raw=False)
 
 
 def _mix(command: argparse.ArgumentParser) -> None:

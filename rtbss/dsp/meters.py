@@ -28,7 +28,7 @@ class Reading(NamedTuple):
 
 def read(powers: np.ndarray, microphones: np.ndarray) -> Reading:
     """From the `band_powers` of the outputs and of their microphones, over the last seconds."""
-    talking, level = _heard(powers, microphones), microphones.sum((0, 2))
+    talking, level = heard(powers, microphones), microphones.sum((0, 2))
     first, second = (bool(row[-_HELD_FRAMES:].any()) for row in talking)
     anyone = bool(level[-_HELD_FRAMES:].max() > max(_OVER_NOISE * level.min(), _FAINTEST * level.max()))
     if talking.sum(1).min() < _LEAST_FRAMES:
@@ -60,7 +60,7 @@ def band_powers(audio: np.ndarray, rate: int) -> np.ndarray:
     return np.add.reduceat(abs(spectra[..., : edges[-1]]).astype(float) ** 2, edges[:-1], axis=-1) + 1e-40
 
 
-def _heard(outputs: np.ndarray, microphones: np.ndarray) -> np.ndarray:
+def heard(outputs: np.ndarray, microphones: np.ndarray) -> np.ndarray:
     """(2 outputs, frames): whether the output's own talker is heard. Both are `band_powers`.
 
     A talker keeps their microphone's level, so they are the cells that the output has not turned down.

@@ -20,7 +20,7 @@ class Intake:
         self._health = Health()
         self._silence = np.zeros((2, timing.tick), np.float32)
         self._blocks = (self._silence,) * ticks
-        self._moments = 0
+        self.moments = 0
         self._energies: deque[float] = deque(maxlen=_LEVEL_TICKS)
 
     def hear(self, frames: np.ndarray) -> Moment | None:
@@ -33,13 +33,13 @@ class Intake:
             self.hum.skip(len(frames))
         if self.sound is not Sound.SPEECH:
             return None
-        self._moments += 1
+        self.moments += 1
         self._energies.append(float(np.einsum("ij,ij->", self._blocks[-1], self._blocks[-1])))
-        return Moment(self._moments, self._blocks, max(self._energies) + 1e-30)
+        return Moment(self.moments, self._blocks, max(self._energies) + 1e-30)
 
     def state(self, two_talkers: bool, separating: bool) -> str:
         if self.sound is Sound.ONE_SIGNAL:
             return "one signal"
         if two_talkers:
             return "separating" if separating else "learning"
-        return "one talker" if self._moments > 2 else "listening"
+        return "one talker" if self.moments > 2 else "listening"

@@ -36,6 +36,15 @@ class Learner:
     def state(self) -> str:
         return self._intake.state(self._tracker.two_talkers, self._playing is not INPUT)
 
+    @property
+    def moments(self) -> int:
+        """Ticks in which someone spoke."""
+        return self._intake.moments
+
+    @property
+    def tracker(self) -> Tracker:
+        return self._tracker
+
     def tick(self, frames: np.ndarray, weights: np.ndarray) -> Offer:
         """Takes one tick of input (frames, 2), and KMA's matrix at its end."""
         if moment := self._intake.hear(frames):

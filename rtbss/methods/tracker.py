@@ -1,5 +1,7 @@
 """Keeps the complexity updater's room up to date while talkers join and move, and gains are turned."""
 
+from collections import deque
+
 import numpy as np
 
 from rtbss.dsp.hum import HumFilter
@@ -19,6 +21,7 @@ _WORTH_KEEPING_AGE = 48
 _BAR_IF_OLDER, _BAR_IF_YOUNGER = 0.7, 1.5
 _CHANCE = 0.02  # share of cells that any row cancels
 _RETURN = 0.6  # ticks' worth of cancelled cells
+_RETURN_TICKS = 6  # about how long that takes
 _CONTRAST = 0.85  # share of a frame's bins. No single talker gives both outputs frames that are this pure
 _CONTRAST_AGE = 8
 
@@ -28,6 +31,8 @@ class Tracker:
         self.room = Room(timing, [], 0)
         self.two_talkers = False
         self.renewed = False  # the offer's record so far says nothing of how it will do now
+        self.cancelled = np.zeros(2)  # in the last moment, by each row: the share of its cells
+        self.changes: deque[int] = deque(maxlen=1)  # of seating or gain: how many moments ago it began; users pop it
         self._directions = Directions(timing.tick)
         self._gain, self._moves = GainWatch(), MoveWatch()
         self._regained: Offer | None = None  # the room's offer with a change of gain undone
@@ -74,6 +79,7 @@ class Tracker:
         if not self.offer:
             return
         hearing = verdict.heard[self.offer]
+        self.cancelled = hearing.cancelled * verdict.activity
         self._moves.hear(verdict, hearing, number, self.room.age)
         if self._former and self._former.offer in verdict.heard:
             bar = _BAR_IF_OLDER if self._former.age > self.room.age else _BAR_IF_YOUNGER
@@ -92,15 +98,18 @@ class Tracker:
         self._moves.reassure()
         if watch.measured:
             ago = watch.turning_ticks
+            self.changes.append(watch.ticks + 1)
             room.regain(change, range(number - ago[-1], number - ago[0] + 1))
             room.offer, self._regained, self._gain, self._former = self._regained, None, GainWatch(), None
 
     def _watch_moves(self, number: int) -> None:
         if self._former and self._former_lead > _RETURN:
             self.room, self._former = self._former, self.room
+            self.changes.append(_RETURN_TICKS)
         elif (stayer := self._moves.stayer(number)) is not None:
             if not self._former or self.room.age >= min(self._former.age, _WORTH_KEEPING_AGE):
                 self._former, self._changed_row = self.room, stayer
+            self.changes.append(number - self._moves.since + 2)
             self.room = self.room.after_move(self._moves.since, stayer)
         else:
             return

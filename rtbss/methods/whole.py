@@ -1,37 +1,49 @@
 """The complexity fit of a whole signal, with the window that suits it."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from rtbss.dsp.hum import HumFilter
+from rtbss.dsp.hum import HumFilter, without_tones
 from rtbss.dsp.lanes import WIDTH, aligned_zeros
 from rtbss.dsp.spectra import cross_spectra, grid_of
 from rtbss.methods.coder import Frames, leveled
 from rtbss.methods.complexity import Fit
 from rtbss.methods.filters import causal_filters
+from rtbss.methods.kma import own_microphone_matrix
 from rtbss.methods.referee import Referee
 from rtbss.offer import Offer
 from rtbss.timing import Timing
 
 _WINDOW_TICKS = 0.25, 0.5, 1, 2, 4, 8  # 32 ms to 1 s
 _FIRST_WINDOW = 2  # the index of the one that finds the talkers most surely
-_OVERLAP = 4
+_OVERLAP = 4  # frames to a window
 _FIRST_STEPS, _STEPS, _LAST_STEPS = 16, 8, 8
 _FILTER_STEPS = 6
-_SMOOTHNESS = 4.0
-_LOOKAHEAD_TICKS = 2
+_SMOOTHNESS = 4.0  # frames' worth, for the first fit
+_LOOKAHEAD_TICKS = 2  # a quarter of the longest window
 _HELD_OUT = 4  # one part in this many
 _BANG_SECONDS = 1
-LEAST_TICKS = 8
+_LEAST_TICKS = 8  # a shorter signal is padded
+_MATRIX_BONUS = 1.0  # nats per cell: where a matrix is enough, it is far more exact than the cost shows
 
 
-def fit_whole(audio: np.ndarray, rate: int) -> tuple[np.ndarray, int]:
-    """Filters (2 outputs, 2 microphones, taps) for all of `audio` (frames, 2) float32, and their delay in frames.
+class Whole(NamedTuple):
+    filters: np.ndarray  # (2 outputs, 2 microphones, taps)
+    delay: int  # in frames
+    fit: Fit
 
-    The window is the one whose fit best codes the first and the last quarter, each left out in turn.
+
+def fit_whole(audio: np.ndarray, rate: int, like: Fit | None = None, matrix: np.ndarray | None = None) -> Whole:
+    """Filters for all of `audio` (frames, 2) float32. Talkers take the outputs that they have in `like`.
+
+    The window is the one whose fit best codes the first and the last quarter, each left out in turn. A `matrix` is
+    taken instead if it codes them nearly as well.
     """
     tick = Timing(rate, 0).tick
     timing = Timing(rate, _LOOKAHEAD_TICKS * tick)
-    signal = HumFilter(rate).clean(np.pad(audio, ((0, max(0, LEAST_TICKS * tick - len(audio))), (0, 0))))
+    hum, padded = HumFilter(rate), np.pad(audio, ((0, max(0, _LEAST_TICKS * tick - len(audio))), (0, 0)))
+    signal = np.hstack([hum.clean(part) for part in np.array_split(padded, _LEAST_TICKS)])
     trials = [_Trial(signal, timing, fold) for fold in range(2)]
     frames, costs = {}, {}
     for indices in range(_FIRST_WINDOW, len(_WINDOW_TICKS)), range(_FIRST_WINDOW - 1, -1, -1):
@@ -49,9 +61,15 @@ def fit_whole(audio: np.ndarray, rate: int) -> tuple[np.ndarray, int]:
             fit = _fitted(frames[size], size, rate, fit)
     assert fit is not None
     fit.improve(frames[best], _LAST_STEPS)
-    if fit.crossing() > 0:
+    if fit.is_opposite(like.rows_on(fit.grid)) if like else fit.crossing() > 0:
         fit.swap()
-    return causal_filters(fit, timing.delay, 2 * _FILTER_STEPS), timing.delay
+    if matrix is not None and sum(trial.cost_of(matrix) for trial in trials) < costs[best] + _MATRIX_BONUS:
+        filters = own_microphone_matrix(matrix, fit.is_opposite(fit.rows_of(matrix))).astype(np.float32)
+        filters = np.pad(filters[..., None], ((0, 0), (0, 0), (timing.delay, 0)))
+    else:
+        filters = causal_filters(fit, timing.delay, 2 * _FILTER_STEPS)
+    taps = max(filters.shape[-1], 2 * timing.delay)
+    return Whole(without_tones(filters, hum.tones, rate, taps), timing.delay, fit)
 
 
 class _Trial:
@@ -71,7 +89,10 @@ class _Trial:
         part = slice(None, -skipped) if self._fold else slice(skipped, None)
         start = self._fits.get(size // 2 if size > self._timing.tick else size * 2)
         fit = self._fits[size] = _fitted(Frames(*(array[part] for array in frames)), size, self._timing.rate, start)
-        offer = Offer("complexity", causal_filters(fit, self._timing.delay, _FILTER_STEPS // 2))
+        return self.cost_of(causal_filters(fit, self._timing.delay, _FILTER_STEPS // 2))
+
+    def cost_of(self, filters: np.ndarray) -> float:
+        offer = Offer("complexity", filters)
         return self._referee.judge(self._unseen, [offer]).heard[offer].cost
 
 

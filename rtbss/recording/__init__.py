@@ -1,0 +1,1 @@
+"""Separating a whole recording: find where the seating changes, fit each part, filter."""

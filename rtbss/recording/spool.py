@@ -1,0 +1,39 @@
+"""A decoded recording in a temporary file, so that it can be read in any order without filling the memory."""
+
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from rtbss.errors import RtbssError
+from rtbss.samples import sane
+
+_FRAME_BYTES = 8
+
+
+class Spool:
+    def __init__(self, pieces: Iterable[np.ndarray], folder: Path) -> None:
+        """`folder` should be on a disk: the system's temporary folder may itself be in memory."""
+        self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
+        try:
+            for piece in pieces:
+                data = memoryview(sane(piece).tobytes())
+                while data:
+                    data = data[self._file.write(data) :]
+        except OSError as error:
+            raise RtbssError(
+                f"cannot work in {folder}: {error.strerror}: free some space, or choose another -o"
+            ) from None
+        self._frames = self._file.tell() // _FRAME_BYTES
+
+    def __len__(self) -> int:
+        return self._frames
+
+    def __getitem__(self, part: slice) -> np.ndarray:
+        start, stop, _ = part.indices(self._frames)
+        self._file.seek(start * _FRAME_BYTES)
+        return np.fromfile(self._file, np.float32, 2 * max(stop - start, 0)).reshape(-1, 2)
+
+    def close(self) -> None:
+        self._file.close()

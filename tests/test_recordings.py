@@ -1,0 +1,153 @@
+"""Whole recordings: `rtbss.separate` and `rtbss separate`."""
+
+import json
+import os
+import re
+import resource
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+import soundfile as sf
+from helpers import RATE, assert_refused, decibels, resampled, rtbss, scene, scores, seated, span, talk
+
+from rtbss import RtbssError, separate
+from rtbss.audio.reader import Reader
+from rtbss.audio.writer import Writer
+from rtbss.evaluation import scenes
+
+ROOM = scene("room", 8)
+
+
+def read(path):
+    return sf.read(path, dtype="float32")[0]
+
+
+@pytest.mark.parametrize(
+    ("room", "seconds", "least"), [("room", 20, 18), ("room", 5, 12), ("booth", 6, 23), ("gains", 8, 38)]
+)
+def test_quality_from_the_first_sample(room, seconds, least):
+    truth = scene(room, seconds)
+    outputs = separate(truth.mixture, RATE)
+    assert (outputs.shape, outputs.dtype) == (truth.mixture.shape, np.float32)
+    assert scores(truth, outputs, 0, seconds).si_sdr.mean() > least  # which forgives no error in timing
+
+
+@pytest.mark.parametrize("rate", [8000, 44_100, 192_000])
+def test_any_rate(rate):
+    outputs = separate(resampled(ROOM.mixture, RATE, rate), rate)
+    assert scores(ROOM, resampled(outputs, rate, RATE), 0, 8).sir.mean() > 20
+
+
+def test_filters_follow_a_move_and_talkers_keep_their_outputs():
+    mover = seated(talk(1, 90, (8, 30)), "room", 1) + seated(talk(1, 90, (30, 40), (80, 90)), "room", 2)
+    truth = scenes.mix([seated(talk(0, 90), "room", 0), mover])
+    outputs = separate(truth.mixture, RATE)
+    found = [scores(truth, outputs, *part) for part in ((8, 28), (32, 40), (80, 90))]
+    assert len({tuple(one.outputs) for one in found}) == 1
+    assert min(one.sir.mean() for one in found) > 20
+    talking = found[0].outputs[0]
+    assert decibels(outputs[span(0, 8), 1 - talking], outputs[span(0, 8), talking]) < -18
+
+
+@pytest.mark.parametrize("frames", [0, 1, 300, 6000, 20_000])
+def test_short_and_damaged_audio_stays_finite(frames):
+    audio = ROOM.mixture[RATE : RATE + frames].copy()
+    audio[::997] = np.nan, 1e30
+    outputs = separate(audio, RATE, suppress=True)
+    assert outputs.shape == audio.shape and np.isfinite(outputs).all()
+    with pytest.raises(RtbssError, match="rate"):
+        separate(audio, 100)
+
+
+def test_the_command_equals_the_api_and_takes_a_pair(recording, tmp_path):
+    result = rtbss("separate", recording)
+    assert result.returncode == 0 and "SIR" in result.stdout
+    np.testing.assert_array_equal(read(tmp_path / "talk.separated.wav"), separate(ROOM.mixture, RATE))
+    assert_refused(rtbss("separate", recording), "--force")
+    assert_refused(rtbss("separate", recording, "-o", tmp_path / "." / "talk.wav", "--force"), "input")
+    for k in range(2):
+        sf.write(tmp_path / f"{k}.wav", ROOM.mixture[: len(ROOM.mixture) - 100 * k, k], RATE, "FLOAT")
+    assert rtbss("separate", "--pair", tmp_path / "0.wav", tmp_path / "1.wav", "--split", "--suppress").returncode == 0
+    both = np.transpose([read(tmp_path / f"0.separated.talker{k}.wav") for k in (1, 2)])
+    assert len(both) == len(ROOM.mixture) and scores(ROOM, both, 0, 7.9).sir.mean() > 20
+    assert_refused(rtbss("separate", "--pair", recording, tmp_path / "1.wav", "-o", tmp_path / "x.wav"), "mono")
+
+
+def test_a_folder_goes_on_past_a_bad_file_and_a_lone_talker_exits_3(recording, tmp_path):
+    sf.write(tmp_path / "alone.FLAC", seated(talk(0, 6), "room", 0), RATE)
+    assert rtbss("separate", tmp_path / "alone.FLAC", "--json").returncode == 3
+    np.testing.assert_array_equal(read(tmp_path / "alone.separated.wav"), read(tmp_path / "alone.FLAC"))
+    (tmp_path / "empty.wav").touch()
+    (tmp_path / "notes.txt").write_text("not sound")
+    sf.write(tmp_path / "talk.mp3", ROOM.mixture, RATE)
+    result = rtbss("separate", tmp_path, "--jobs", 2, "--json", "--force")
+    alone, empty, *talks = map(json.loads, result.stdout.splitlines())
+    assert result.returncode == 1 and "empty" in empty["error"] and not alone["two_talkers"]
+    assert [min(one["sir_db"]) > 15 and os.path.exists(one["outputs"][0]) for one in talks] == [True, True]  # noqa: PTH110
+    assert talks[0]["outputs"] != talks[1]["outputs"]
+
+
+def test_an_integer_format_is_lowered_rather_than_clipped(tmp_path):
+    sf.write(tmp_path / "loud.wav", 8 * ROOM.mixture, RATE, "FLOAT")
+    result = rtbss(
+        "separate", tmp_path / "loud.wav", "-o", tmp_path / "out.flac", "--talker", 2, "--output-rate", 44_100
+    )
+    wanted, written = resampled(separate(8 * ROOM.mixture, RATE)[:, 1], RATE, 44_100), read(tmp_path / "out.flac")
+    assert float(re.search(r"lowered by (\S+) dB", result.stdout)[1]) == pytest.approx(
+        decibels(wanted, written), abs=0.11
+    )
+    np.testing.assert_allclose(written, wanted / abs(wanted).max(), atol=1e-4)
+
+
+def test_the_timecode_is_kept(tmp_path):
+    writer = Writer(tmp_path / "take.wav", RATE, 2)
+    writer.set_timecode({"time_reference": "5000000000"}, 1)
+    writer.write(ROOM.mixture)
+    writer.close()
+    rtbss("separate", tmp_path / "take.wav", "--output-rate", 48_000)
+    with Reader(tmp_path / "take.separated.wav") as reader:
+        assert reader.tags["time_reference"] == "15000000000"
+
+
+@pytest.mark.parametrize("limit", [100_000, 2_000_000])
+def test_the_output_appears_whole_or_not_at_all(recording, tmp_path, limit):
+    (tmp_path / "out.wav").write_text("the old one")
+    flags = "-o", tmp_path / "out.wav", "--force", "--output-rate", 48_000
+    result = rtbss(
+        "separate", recording, *flags, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+    )
+    assert_refused(result, "too large")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out.wav", "talk.wav"]
+    assert (tmp_path / "out.wav").read_text() == "the old one"
+
+
+PROBE = """<script>onload = () => document.body.textContent = JSON.stringify({
+  heading: document.querySelector("h1").textContent,
+  seconds: [...document.querySelectorAll("audio")].map(audio => Math.round(audio.duration)),
+  pictures: [...document.images].map(image => image.naturalWidth),
+  drawn: [".speech", ".sir"].map(kind => document.querySelector(kind).getTotalLength() > 0),
+  fetched: performance.getEntriesByType("resource").length})</script>"""
+
+
+def test_the_report_in_a_browser(recording, tmp_path):
+    if not shutil.which("chromium"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium")
+    named = recording.rename(tmp_path / "<img src=x> ü.wav")
+    assert rtbss("separate", named, "-o", tmp_path / "out.wav", "--report").returncode == 0
+    page = tmp_path / "out.html"
+    page.write_text(page.read_text(encoding="utf-8") + PROBE, encoding="utf-8")
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+    flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path / 'profile'}"]
+    flags += ["--no-sandbox"] * (os.geteuid() == 0)
+    dom = subprocess.run(
+        ["chromium", *flags, "--dump-dom", page.as_uri()], capture_output=True, text=True, timeout=60
+    ).stdout
+    assert json.loads(re.search(r"<body>(.*)</body>", dom, re.S)[1]) == {
+        "heading": "&lt;img src=x&gt; ü.wav",
+        "seconds": [8] * 4,
+        "pictures": [900] * 4,
+        "drawn": [True, True],
+        "fetched": 0,
+    }

@@ -13,6 +13,7 @@ WINDOW_TICKS = 4  # the longest window that live learning uses
 class Timing:
     rate: int
     delay: int  # the latency
+    thrift: int = 1  # a fit that is no longer young is improved this many times less often
 
     @property
     def partition(self) -> int:

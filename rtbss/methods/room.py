@@ -55,7 +55,7 @@ class Room:
 
     def update(self, keep_outputs: bool) -> None:
         """Improves the fit. Unless `keep_outputs`, each talker goes to the microphone that suits them."""
-        self._due = self.age + min(_LONGEST_GAP, 1 + self.age // _SLOWING)
+        self._due = self.age + min(_LONGEST_GAP, 1 + self.age // _SLOWING) * (1 if self.young else self._timing.thrift)
         if self._window() != self.fit.grid.size:
             self._frame(self.memory.moments, self.fit)
         before = self.fit.rows.copy()

@@ -56,7 +56,7 @@ class Tracker:
         if not self.two_talkers and (self._directions.hears_two(moment) or self._shows_two()):
             self.two_talkers = True
             if not self.room.young:
-                self.room = self.room.with_newcomer()
+                self.room, self._moves = self.room.with_newcomer(), MoveWatch()
         if in_use and self.room.age > _SETTLED_AGE and self.room.fit.steps:
             self._watch_gain(moment.number)
         if in_use and not self._regained:

@@ -18,8 +18,8 @@ from rtbss.timing import Timing
 _WINDOW_TICKS = 0.25, 0.5, 1, 2, 4, 8  # 32 ms to 1 s
 _FIRST_WINDOW = 2  # the index of the one that finds the talkers most surely
 _OVERLAP = 4  # frames to a window
-_FIRST_STEPS, _STEPS, _LAST_STEPS = 16, 8, 8
-_FILTER_STEPS = 6
+_FIRST_STEPS, _STEPS, _LAST_STEPS = 12, 4, 12
+_FILTER_STEPS, _TRIAL_FILTER_STEPS = 14, 2
 _SMOOTHNESS = 4.0  # frames' worth, for the first fit
 _LOOKAHEAD_TICKS = 2  # a quarter of the longest window
 _HELD_OUT = 4  # one part in this many
@@ -55,11 +55,8 @@ def fit_whole(audio: np.ndarray, rate: int, like: Fit | None = None, matrix: np.
                 break
         if min(costs, key=costs.__getitem__) != tick:
             break  # longer was better, so shorter will not be
-    best, fit = min(costs, key=costs.__getitem__), None
-    for size in sorted(frames, reverse=best < tick):
-        if min(tick, best) <= size <= max(tick, best):
-            fit = _fitted(frames[size], size, rate, fit)
-    assert fit is not None
+    best = min(costs, key=costs.__getitem__)
+    fit = min(trials, key=lambda trial: trial.costs[best]).fits[best]
     fit.improve(frames[best], _LAST_STEPS)
     if fit.is_opposite(like.rows_on(fit.grid)) if like else fit.crossing() > 0:
         fit.swap()
@@ -67,7 +64,7 @@ def fit_whole(audio: np.ndarray, rate: int, like: Fit | None = None, matrix: np.
         filters = own_microphone_matrix(matrix, fit.is_opposite(fit.rows_of(matrix))).astype(np.float32)
         filters = np.pad(filters[..., None], ((0, 0), (0, 0), (timing.delay, 0)))
     else:
-        filters = causal_filters(fit, timing.delay, 2 * _FILTER_STEPS)
+        filters = causal_filters(fit, timing.delay, _FILTER_STEPS)
     taps = max(filters.shape[-1], 2 * timing.delay)
     return Whole(without_tones(filters, hum.tones, rate, taps), timing.delay, fit)
 
@@ -76,7 +73,9 @@ class _Trial:
     """Fits that never see one end of the signal, and are judged on it."""
 
     def __init__(self, signal: np.ndarray, timing: Timing, fold: int) -> None:
-        self._timing, self._fold, self._fits = timing, fold, dict[int, Fit]()
+        self._timing, self._fold = timing, fold
+        self.fits: dict[int, Fit] = {}  # by window
+        self.costs: dict[int, float] = {}
         judged = max(1, signal.shape[1] // timing.tick // _HELD_OUT)
         self._referee = Referee(timing, round(0.75 * _WINDOW_TICKS[-1] * timing.tick), judged)
         # The outputs lag, so the audio that they show ends that much before the audio that is passed.
@@ -87,9 +86,10 @@ class _Trial:
     def cost(self, frames: Frames, size: int) -> float:
         skipped = len(frames.levels) // _HELD_OUT + _OVERLAP // 2
         part = slice(None, -skipped) if self._fold else slice(skipped, None)
-        start = self._fits.get(size // 2 if size > self._timing.tick else size * 2)
-        fit = self._fits[size] = _fitted(Frames(*(array[part] for array in frames)), size, self._timing.rate, start)
-        return self.cost_of(causal_filters(fit, self._timing.delay, _FILTER_STEPS // 2))
+        start = self.fits.get(size // 2 if size > self._timing.tick else size * 2)
+        fit = self.fits[size] = _fitted(Frames(*(array[part] for array in frames)), size, self._timing.rate, start)
+        self.costs[size] = self.cost_of(causal_filters(fit, self._timing.delay, _TRIAL_FILTER_STEPS))
+        return self.costs[size]
 
     def cost_of(self, filters: np.ndarray) -> float:
         offer = Offer("complexity", filters)

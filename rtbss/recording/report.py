@@ -98,4 +98,5 @@ def _chart(timeline: Timeline, seconds: float) -> str:
             if (sir := sirs[k]) is not None:
                 line = f"M{x(start)} {y(sir)}H{x(start + timeline.stride_seconds)}"
                 shapes.append(f'<path class="sir" d="{line}" stroke="{colour}" stroke-width="3"/>')
-    return f'<svg role="img" aria-label="Speech and SIR over time" viewBox="0 0 900 250" font-size="14">{"".join(shapes)}</svg>'
+    attributes = 'role="img" aria-label="Speech and SIR over time" viewBox="0 0 900 250" font-size="14"'
+    return f"<svg {attributes}>{''.join(shapes)}</svg>"

@@ -11,8 +11,9 @@ from rtbss.methods.learner import Learner
 from rtbss.timing import Timing
 
 _RATE = 16_000  # enough to follow talkers
+_THRIFT = 4  # its filters are never played
 _EXCERPT_TICKS = 16  # 2 s
-_HEARD_EXCERPTS = 20  # for each fit: more gain little
+_HEARD_EXCERPTS = 16  # for each fit: more gain little
 _SHORT_SECONDS = 20.5  # within the live memory, a recording is taken to have one seating
 _LEAST_SEATING_SECONDS = 5  # a shorter one is an accident, or too short to fit
 _LONGEST_SECTION_SECONDS = 180  # people shift in their seats
@@ -37,7 +38,7 @@ def survey(audio: Audio, rate: int, progress: Callable[[float], None]) -> list[S
     """Sections that cover the recording. If it has no second talker, none has excerpts."""
     short = len(audio) <= _SHORT_SECONDS * rate
     own_rate = min(rate, _RATE)
-    timing = Timing(own_rate, own_rate // 250)
+    timing = Timing(own_rate, own_rate // 250, _THRIFT)
     learner, tick = Learner(timing, "complexity"), timing.tick * rate / own_rate
     resampler, held = soxr.ResampleStream(rate, own_rate, 2, quality="LQ"), np.zeros((0, 2), np.float32)
     heard: list[np.ndarray] = []  # for each tick: how much of each talker alone

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import sys
 import threading
 import time
@@ -83,6 +84,8 @@ class Console:
                 self.quit_by_key = True
                 self._stop.set()
             keys.obey(key, self._separator)
+        if all(size := os.get_terminal_size(self._terminal.file.fileno())):
+            self._terminal.size = size  # rich would believe COLUMNS and LINES, which a resize leaves stale
         live.update(screen.draw(self._view(), self._terminal.width), refresh=True)
 
     def _print(self) -> None:

@@ -16,12 +16,12 @@ from rtbss.dsp.jit import c_callback, inlined
 from rtbss.dsp.shared import counter, loader, observe, publish
 from rtbss.path import run
 
-_CONTINUE = 0
+CONTINUE = 0
 INPUT_LOST, OUTPUT_LOST = 0b0011, 0b1100  # PortAudio's flags: underflow and overflow
 _CHUNK = ring.LARGEST_WRITE
 _LOGGED_CALLS = 1 << 15  # 10 s of the smallest usual blocks
 # input, output, frames, (input time, current time, output time), flags, user data
-_SIGNATURE = types.intc(
+SIGNATURE = types.intc(
     types.CPointer(types.float32),
     types.CPointer(types.float32),
     types.ulong,
@@ -137,7 +137,7 @@ def _capture(microphones: Any, output: Any, frames: int, times: Any, flags: int,
     call.number, call.frame, call.frames, call.flags = state.calls[0], first, frames, flags
     call.heard_at, call.seconds = times[0], _clock() - started
     publish(state.calls, state.calls[0] + 1)
-    return _CONTINUE
+    return CONTINUE
 
 
 def _playback(_: Any, output: Any, frames: int, times: Any, flags: int, address: int) -> int:
@@ -152,19 +152,19 @@ def _playback(_: Any, output: Any, frames: int, times: Any, flags: int, address:
         _play(output, n, state.channels, frame[state.ears[0]] * playing, frame[state.ears[1]] * playing)
     publish(state.taken, taken + frames * playing)
     publish(state.calls, state.calls[0] + 1)
-    return _CONTINUE
+    return CONTINUE
 
 
 @functools.cache
 def capture_callback() -> Any:
     """Separates the microphones, and plays the result if the stream has outputs. Its user data is a pinned Capture."""
-    return c_callback(_capture, _SIGNATURE)
+    return c_callback(_capture, SIGNATURE)
 
 
 @functools.cache
 def playback_callback() -> Any:
     """Plays what waits in a queue. Its user data is a pinned Playback."""
-    return c_callback(_playback, _SIGNATURE)
+    return c_callback(_playback, SIGNATURE)
 
 
 def logged_calls(capture: Capture, start: int) -> np.ndarray:

@@ -47,14 +47,15 @@ def _number(kind: type, lowest: float, highest: float = math.inf) -> Callable[[s
 
 
 _RATE = _number(int, LOWEST_RATE, HIGHEST_RATE)
-_BLOCK = _number(int, 1, 1 << 20)
+_BLOCK, _DEVICE_BLOCK = _number(int, 1, 1 << 20), _number(int, 1, 16_384)
+_DEVICE_HELP = "the input: an index or a piece of a name (default: the system's)"
 
 
 def parser() -> argparse.ArgumentParser:
     top = _Parser(prog="rtbss", description="Two microphones in, one talker on each output, 4 ms later.")
     top.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for define in _demo, _live, _devices, _replay, _pipe, _separate, _mix, _score:
+    for define in _demo, _live, _devices, _replay, _pipe, _separate, _latency, _mix, _score:
         define(commands.add_parser(define.__name__[1:], help=define.__doc__, description=define.__doc__))
     return top
 
@@ -69,12 +70,10 @@ def _demo(command: argparse.ArgumentParser) -> None:
 
 def _live(command: argparse.ArgumentParser) -> None:
     """separate two microphones as people speak"""
-    command.add_argument("--device", help="the input: an index or a piece of a name (default: the system's)")
+    command.add_argument("--device", help=_DEVICE_HELP)
     _channels(command)
     command.add_argument("--rate", type=_RATE, help="in Hz (default: the device's own)")
-    command.add_argument(
-        "--block", type=_number(int, 1, 16_384), help="frames for each callback (default: the device's)"
-    )
+    command.add_argument("--block", type=_DEVICE_BLOCK, help="frames for each callback (default: the device's)")
     command.add_argument("--output-device", help="play there, a talker in each ear. Use headphones, or it may howl")
     command.add_argument("--reconnect", action="store_true", help="if a device is lost, wait for it and go on")
     command.add_argument("--seconds", type=_number(float, 0), help="stop after this long")
@@ -115,6 +114,24 @@ def _separate(command: argparse.ArgumentParser) -> None:
     command.add_argument("--jobs", type=_number(int, 1), default=1, help="files at a time (default: 1)")
     _json(command, "print one line of JSON for each recording")
     _files(command, "a file, or a folder for several (default: NAME.separated.wav beside each)", raw=False)
+
+
+def _latency(command: argparse.ArgumentParser) -> None:
+    """measure the delay and the cost on this machine"""
+    command.add_argument("--method", choices=METHODS, nargs="+", help="(default: all)")
+    command.add_argument("--rate", type=_RATE, nargs="+", metavar="HZ", help="(default: 16000 48000)")
+    command.add_argument("--block", type=_DEVICE_BLOCK, nargs="+", metavar="FRAMES", help="(default: 32 64 128 256)")
+    command.add_argument("--seconds", type=_number(float, 0.1, 600), default=1.4, help="at each block (default: 1.4)")
+    _delay(command)
+    _suppress(command)
+    _json(command, "print the figures as JSON")
+    command.add_argument("--plot", type=Path, metavar="FILE", help="draw the callback's times, as .png, .svg or .pdf")
+    _force(command)
+    group = command.add_argument_group("a real device")
+    group.add_argument("--loopback", action="store_true", help="play quiet noise, record it, and time the round trip")
+    group.add_argument("--device", help=_DEVICE_HELP)
+    group.add_argument("--channel", type=_number(int, 1), default=1, help="on which the noise returns (default: 1)")
+    group.add_argument("--output-device", help="plays the noise (default: the same device)")
 
 
 def _mix(command: argparse.ArgumentParser) -> None:
@@ -184,6 +201,12 @@ def _files(command: argparse.ArgumentParser, what: str, raw: bool = True) -> Non
     _force(group)
 
 
+def _delay(command: Any) -> None:
+    command.add_argument(
+        "--latency-ms", type=float, default=4, metavar="MS", help="0 to 200: more is cleaner (default: 4)"
+    )
+
+
 def _suppress(command: Any) -> None:
     command.add_argument("--suppress", action="store_true", help="push the remaining leak down, as for transcription")
 
@@ -197,9 +220,7 @@ def _engine(command: argparse.ArgumentParser) -> None:
         help="auto (the default) plays the best of kma, complexity and the input. "
         "kma undoes only mixtures without delay or echo, such as a mixing desk's or crosstalk",
     )
-    group.add_argument(
-        "--latency-ms", type=float, default=4, metavar="MS", help="0 to 200: more is cleaner (default: 4)"
-    )
+    _delay(group)
     _suppress(group)
     group.add_argument("--spacing", type=float, metavar="METRES", help="between the microphones: shows angles")
     group.add_argument("--background", action="store_true", help="never wait for the updater; live always works so")

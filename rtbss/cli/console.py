@@ -7,7 +7,9 @@ import sys
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import asdict
+from pathlib import Path
 from typing import Self
 
 from rich.console import Console as Terminal
@@ -26,16 +28,22 @@ _BEHIND_SECONDS = 5  # of audio, for which a late update is mentioned
 
 
 class Console:
-    def __init__(self, separator: Separator, title: str, as_json: bool, piped: bool, stop: threading.Event) -> None:
-        """If audio is `piped` to standard output, everything here goes to standard error."""
+    def __init__(
+        self, separator: Separator, title: str, as_json: bool, piped: bool, stop: threading.Event, unseen: bool = False
+    ) -> None:
+        """If audio is `piped` to standard output, everything here goes to standard error.
+
+        An `unseen` console draws its screen for nobody, so that its cost can be measured.
+        """
         self.dropouts = 0
         self.quit_by_key = False
         self.notice: str | None = None  # the command's own
         self.true_sir_db: screen.Sirs | None = None
         self._separator, self._title, self._stop = separator, title, stop
         self._json = (sys.stderr if piped else sys.stdout) if as_json else None
+        self._resources, self._unseen = contextlib.ExitStack(), unseen
         self._terminal = Terminal(stderr=piped or as_json, markup=False, highlight=False, emoji=False)
-        self._resources = contextlib.ExitStack()
+        self._pressed: Callable[[], str] = str
         self._live: Live | None = None
         self._history: deque[screen.Sirs] = deque(maxlen=100)
         self._faults: list[str] = []
@@ -45,15 +53,20 @@ class Console:
         self._clocks = deque([(time.process_time(), time.monotonic())], maxlen=10)
 
     def __enter__(self) -> Self:
-        if self._terminal.file.isatty() and not self._terminal.is_dumb_terminal and not self._json:
+        if self._unseen:
+            nowhere = self._resources.enter_context(Path(os.devnull).open("w", encoding="utf-8"))
+            self._terminal = Terminal(file=nowhere, force_terminal=True, color_system="standard", width=80, height=24)
+        elif self._terminal.file.isatty() and not self._terminal.is_dumb_terminal and not self._json:
             self._pressed = self._resources.enter_context(keys.keyboard())
-            self._live = self._resources.enter_context(Live(console=self._terminal, screen=True, auto_refresh=False))
+        else:
+            return self
+        self._live = self._resources.enter_context(Live(console=self._terminal, screen=True, auto_refresh=False))
         return self
 
     def __exit__(self, *_: object) -> None:
         with contextlib.suppress(OSError):  # the terminal may be gone
             self._resources.close()
-        if self._live:
+        if self._live and not self._unseen:
             for notice in self._notices():
                 self.say(notice)
 
@@ -84,7 +97,7 @@ class Console:
                 self.quit_by_key = True
                 self._stop.set()
             keys.obey(key, self._separator)
-        if all(size := os.get_terminal_size(self._terminal.file.fileno())):
+        if not self._unseen and all(size := os.get_terminal_size(self._terminal.file.fileno())):
             self._terminal.size = size  # rich would believe COLUMNS and LINES, which a resize leaves stale
         live.update(screen.draw(self._view(), self._terminal.width), refresh=True)
 

@@ -1,5 +1,6 @@
 """What the streaming commands share: from flags to a separator and a plan, and ending on a signal."""
 
+import functools
 import gc
 import signal
 import threading
@@ -36,6 +37,7 @@ def new_separator(rate: int, settings: Settings, background: bool) -> "Separator
     return separator
 
 
+@functools.cache
 def announce_compiling() -> None:
     """Says why the first run is slow, if it turns out to be the first."""
     from numba.core import event

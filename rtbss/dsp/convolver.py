@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rtbss.dsp.jit import inlined, realtime
-from rtbss.dsp.lanes import WIDTH, aligned_zeros, load, spread, store, total
+from rtbss.dsp.lanes import WIDTH, aligned_zeros, load, shaped, spread, store, total
 
 _NEGLIGIBLE_TAP = 1e-12  # smaller taps would make denormal products, which are many times slower
 
@@ -63,7 +63,7 @@ def set_filters(convolver: Convolver, slot: int, filters: np.ndarray) -> None:
 def _transform(basis: np.ndarray, pair: np.ndarray, start: int, group: int) -> tuple:
     """One group of bins of `size` samples of both rows of `pair`: real and imaginary, first row first."""
     a_real = a_imaginary = b_real = b_imaginary = spread(0)
-    first, second = pair[0, start:], pair[1, start:]
+    basis, first, second = shaped(basis, (2, WIDTH)), pair[0, start:], pair[1, start:]
     for n in range(len(basis)):
         cosine, sine = load(basis, (n, group, 0)), load(basis, (n, group, 1))
         a_real += cosine * first[n]
@@ -96,7 +96,8 @@ def take(convolver: Convolver, samples: np.ndarray, offset: int, count: int) -> 
 @inlined
 def render(convolver: Convolver, slot: int, offset: int, count: int, out: np.ndarray) -> None:
     """Writes the output of one slot's filters, for the frames just taken, into `out` (2, frames)."""
-    basis, recent, heads, sums = convolver.basis, convolver.recent, convolver.heads, convolver.sums
+    basis, sums = shaped(convolver.basis, (2, WIDTH)), shaped(convolver.sums, (2, WIDTH))
+    recent, heads = convolver.recent, convolver.heads
     for n in range(count):
         now = offset + n
         head_0 = head_1 = tail_0 = tail_1 = spread(0)
@@ -132,7 +133,7 @@ def close_partition(convolver: Convolver) -> None:
 @inlined
 def sum_tail(convolver: Convolver, slot: int) -> None:
     """Readies a slot for the next partition."""
-    line, tails = convolver.line, convolver.tails
+    line, tails = shaped(convolver.line, (2, 2, WIDTH)), shaped(convolver.tails, (2, 2, 2, WIDTH))
     newest = -convolver.filled[0] % line.shape[1]
     for group in range(len(line)):
         real_0 = imaginary_0 = real_1 = imaginary_1 = spread(0)

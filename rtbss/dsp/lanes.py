@@ -13,6 +13,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic, models, overload, register_model
 
 WIDTH = 16
@@ -40,6 +41,18 @@ def aligned_zeros(*shape: int) -> np.ndarray:
     spare = np.zeros(count + WIDTH, np.float32)
     skip = -spare.ctypes.data // spare.itemsize % WIDTH
     return spare[skip : skip + count].reshape(shape)
+
+
+@intrinsic
+def shaped(_: Any, array: Any, last_sizes: Any) -> Any:
+    """`array`, with the promise that its shape ends in these constants. Its addresses then cost no multiplications."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        view, known = context.make_array(array)(context, builder, args[0]), cgutils.unpack_tuple(builder, args[1])
+        view.shape = cgutils.pack_array(builder, cgutils.unpack_tuple(builder, view.shape)[: -len(known)] + known)
+        return impl_ret_borrowed(context, builder, array, view._getvalue())
+
+    return (array(array, last_sizes), generate) if array.layout == "C" else None
 
 
 def _pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:

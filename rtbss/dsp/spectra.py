@@ -44,6 +44,32 @@ def grid_of(size: int, rate: int) -> Grid:
     return Grid(size, rate / size, groups, edges, speech_bands, window.astype(np.float32))
 
 
+def low_bins(signals: np.ndarray, bins: int) -> np.ndarray:
+    """The first `bins` of the spectra of `signals` (2, samples).
+
+    They are put together from the spectra of every k-th sample: scipy runs four transforms at a time, or else one.
+    """
+    twiddles = _twiddles(signals.shape[1], bins)
+    return _joined(fft.rfft(signals.reshape(2, -1, len(twiddles)).swapaxes(1, 2)), twiddles)
+
+
+@functools.lru_cache(maxsize=8)
+def _twiddles(size: int, bins: int) -> np.ndarray:
+    phases = max(k for k in range(1, max(size // (2 * bins), 1) + 1) if size % k == 0)
+    return np.exp(-2j * np.pi * np.outer(np.arange(phases), np.arange(bins)) / size).astype(np.complex64)
+
+
+@kernel
+def _joined(parts: np.ndarray, twiddles: np.ndarray) -> np.ndarray:
+    spectra = np.zeros((2, twiddles.shape[1]), np.complex64)
+    for channel in range(2):
+        for phase in range(len(twiddles)):
+            spectrum, part, turns = spectra[channel], parts[channel, phase], twiddles[phase]
+            for f in range(len(spectrum)):
+                spectrum[f] += part[f] * turns[f]
+    return spectra
+
+
 def cross_spectra(audio: np.ndarray, hop: int, grid: Grid, spectra: np.ndarray, levels: np.ndarray) -> None:
     """Fills `spectra` (frames, groups, 4, 16) and `levels` (frames,) from `audio` (2, samples).
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rtbss.dsp.jit import inlined, kernel
-from rtbss.dsp.lanes import WIDTH, larger, load, spread, sqrt, store, total
+from rtbss.dsp.lanes import WIDTH, aligned_zeros, larger, load, shaped, spread, sqrt, store, total
 
 # How finely the variance follows the output. Coarse models tie the bins together; the fine one is the most exact,
 # but by itself stays wherever it starts.
@@ -20,6 +20,7 @@ _FLOOR = 1e-4  # no cell is taken to be more than 40 dB under the mean
 # A cell's variance is the mean power of the bins this far to each side. Leaving out the cell and its nearest
 # neighbours keeps a wrong row from confirming itself, and is worth 0.4 dB.
 _NEAREST, _FURTHEST = 2, 4
+_BATCH = 8  # frames for each pass over the sums, whose traffic to the cache would otherwise set the pace
 
 
 class Frames(NamedTuple):
@@ -37,90 +38,129 @@ def leveled(spectra: np.ndarray, levels: np.ndarray, outliers: int) -> Frames:
 @kernel
 def average(frames: Frames, mean: np.ndarray) -> None:
     """Sets `mean` to that of the frames' cross-spectra."""
-    spectra = frames.spectra
+    spectra, mean = shaped(frames.spectra, (4, WIDTH)), shaped(mean, (4, WIDTH))
     mean[:] = 0
-    for t in range(len(spectra)):
-        share = frames.levels[t] / len(spectra)
+    for first in range(0, len(spectra), _BATCH):
         for group in range(spectra.shape[1]):
-            for part in range(4):
-                store(mean, (group, part), load(mean, (group, part)) + load(spectra, (t, group, part)) * share)
+            sums = _cell(mean, (group,))
+            for t in range(first, min(first + _BATCH, len(spectra))):
+                sums = _plus(sums, frames.levels[t] * np.float32(1 / len(spectra)), _cell(spectra, (t, group)))
+            _set_cell(mean, (group,), sums)
 
 
-@kernel
+@inlined
+def _cell(parts: np.ndarray, index: tuple) -> tuple:
+    return load(parts, (*index, 0)), load(parts, (*index, 1)), load(parts, (*index, 2)), load(parts, (*index, 3))
+
+
+@inlined
+def _set_cell(parts: np.ndarray, index: tuple, cell: tuple) -> None:
+    for part in range(4):
+        store(parts, (*index, part), cell[part])
+
+
+@inlined
+def _plus(sums: tuple, weight: float, cell: tuple) -> tuple:
+    return sums[0] + weight * cell[0], sums[1] + weight * cell[1], sums[2] + weight * cell[2], sums[3] + weight * cell[3]
+
+
+@inlined
+def _dot(cell: tuple, meter: tuple) -> float:
+    return (cell[0] * meter[0] + cell[1] * meter[1]) + (cell[2] * meter[2] + cell[3] * meter[3])
+
+
 def reweigh(
     frames: Frames, meters: np.ndarray, edges: np.ndarray, speech_bands: int, detail: int, covariances: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Fills `covariances` (groups, 2 rows, 4, 16) with Vₖ.
+    """Fills `covariances` (groups, 2 rows, 4, 16) with Vₖ, in the bands between `edges`.
 
     `meters`, of the same shape, turn a cross-spectrum into each output's power. Returns each frame's power at each
     output (frames, 2), and the first output's share of each band (frames, bands).
     """
-    spectra, bands = frames.spectra, len(edges) - 1
-    power = np.zeros((2, (spectra.shape[1] + 2) * WIDTH), np.float32)  # with a margin of one group at each end
-    band_power = np.zeros((2, bands), np.float32)
+    power = aligned_zeros(_BATCH, 2, (int(edges[-1]) + 2) * WIDTH)
+    return _reweigh(frames.spectra, frames.levels, meters, edges, speech_bands, detail, covariances, power)
+
+
+@kernel
+def _reweigh(
+    spectra: np.ndarray,
+    levels: np.ndarray,
+    meters: np.ndarray,
+    edges: np.ndarray,
+    speech_bands: int,
+    detail: int,
+    covariances: np.ndarray,
+    power: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """`power` is room for a batch of the outputs' power spectra, with a margin of one group at each end."""
+    spectra, bands = shaped(spectra, (4, WIDTH)), len(edges) - 1
+    meters, covariances = shaped(meters, (2, 4, WIDTH)), shaped(covariances, (2, 4, WIDTH))
+    band_power, coarse = np.zeros((_BATCH, 2, bands + 2), np.float32), np.zeros((_BATCH, 2, bands), np.float32)
     loudness, shares = np.zeros((len(spectra), 2), np.float32), np.zeros((len(spectra), bands), np.float32)
-    covariances[:] = 0
-    for t in range(len(spectra)):
-        level = frames.levels[t]
+    covariances[: edges[-1]] = 0
+    for start in range(0, len(spectra), _BATCH):
+        count = min(_BATCH, len(spectra) - start)
         for band in range(bands):
-            first, second, share = _measure(spectra, t, level, meters, edges[band], edges[band + 1], power)
-            width = np.float32(WIDTH * (edges[band + 1] - edges[band]))
-            band_power[0, band], band_power[1, band], shares[t, band] = first / width, second / width, share / width
-            if band < speech_bands:
-                loudness[t, 0] += first / (WIDTH * edges[speech_bands])
-                loudness[t, 1] += second / (WIDTH * edges[speech_bands])
+            scale = np.float32(1 / (WIDTH * (edges[band + 1] - edges[band])))
+            weight = np.float32((band < speech_bands) / (WIDTH * edges[speech_bands]))
+            for i in range(count):
+                t = start + i
+                first, second, share = _measure(spectra, t, levels[t], meters, edges[band], edges[band + 1], power, i)
+                band_power[i, 0, band + 1], band_power[i, 1, band + 1] = first * scale, second * scale
+                shares[t, band] = share * scale
+                loudness[t, 0] += first * weight
+                loudness[t, 1] += second * weight
+        for i in range(count):
+            for k in range(2):
+                _coarse(loudness[start + i, k], band_power[i, k], detail, coarse[i, k])
         for band in range(bands):
-            below, above = max(band - 1, 0), min(band + 1, bands - 1)
-            first = _coarse(loudness[t, 0], band_power[0, below] + band_power[0, band] + band_power[0, above], detail)
-            second = _coarse(loudness[t, 1], band_power[1, below] + band_power[1, band] + band_power[1, above], detail)
             for group in range(edges[band], edges[band + 1]):
-                weight_0 = level / (_variance(first, power, 0, group, detail) + _FLOOR)
-                weight_1 = level / (_variance(second, power, 1, group, detail) + _FLOOR)
-                for part in range(4):
-                    cell = load(spectra, (t, group, part))
-                    store(covariances, (group, 0, part), load(covariances, (group, 0, part)) + weight_0 * cell)
-                    store(covariances, (group, 1, part), load(covariances, (group, 1, part)) + weight_1 * cell)
+                sums_0, sums_1 = _cell(covariances, (group, 0)), _cell(covariances, (group, 1))
+                for i in range(count):
+                    cell, level = _cell(spectra, (start + i, group)), levels[start + i]
+                    sums_0 = _plus(sums_0, level / _variance(coarse[i, 0, band], power, i, 0, group, detail), cell)
+                    sums_1 = _plus(sums_1, level / _variance(coarse[i, 1, band], power, i, 1, group, detail), cell)
+                _set_cell(covariances, (group, 0), sums_0)
+                _set_cell(covariances, (group, 1), sums_1)
     return loudness, shares
 
 
 @inlined
 def _measure(
-    spectra: np.ndarray, t: int, level: float, meters: np.ndarray, start: int, stop: int, power: np.ndarray
+    spectra: np.ndarray, t: int, level: float, meters: np.ndarray, start: int, stop: int, power: np.ndarray, place: int
 ) -> tuple:
     """Writes the outputs' power in one band of one frame. Returns its sums, and the sum of the first one's share."""
     sum_0 = sum_1 = share = spread(0)
     for group in range(start, stop):
-        first = second = spread(0)
-        for part in range(4):
-            cell = load(spectra, (t, group, part))
-            first += cell * load(meters, (group, 0, part))
-            second += cell * load(meters, (group, 1, part))
-        first, second = larger(first * level, 1e-12), larger(second * level, 1e-12)
+        cell = _cell(spectra, (t, group))
+        first = larger(_dot(cell, _cell(meters, (group, 0))) * level, 1e-12)
+        second = larger(_dot(cell, _cell(meters, (group, 1))) * level, 1e-12)
         share += first / (first + second)
-        store(power, (0, (group + 1) * WIDTH), first)
-        store(power, (1, (group + 1) * WIDTH), second)
+        store(power, (place, 0, (group + 1) * WIDTH), first)
+        store(power, (place, 1, (group + 1) * WIDTH), second)
         sum_0 += first
         sum_1 += second
     return total(sum_0), total(sum_1), total(share)
 
 
 @inlined
-def _coarse(frame: float, three_bands: float, detail: int) -> float:
-    if detail == BY_FRAME:
-        return frame
-    both = np.sqrt(frame * three_bands / np.float32(3))
-    return both if detail == BY_BAND else np.sqrt(np.sqrt(both))
+def _coarse(frame: float, bands: np.ndarray, detail: int, coarse: np.ndarray) -> None:
+    """Each band's factor of the variance. `bands` has a spare place at each end."""
+    bands[0], bands[-1] = bands[1], bands[-2]
+    for band in range(len(coarse)):
+        both = np.sqrt(frame * (bands[band] + bands[band + 1] + bands[band + 2]) * np.float32(1 / 3))
+        coarse[band] = frame if detail == BY_FRAME else both if detail == BY_BAND else np.sqrt(np.sqrt(both))
 
 
 @inlined
-def _variance(coarse: float, power: np.ndarray, output: int, group: int, detail: int) -> float:
+def _variance(coarse: float, power: np.ndarray, place: int, output: int, group: int, detail: int) -> float:
     if detail != BY_CELL:
-        return spread(coarse)
+        return spread(coarse) + _FLOOR
     near, start = spread(0), (group + 1) * WIDTH
     for offset in range(_NEAREST, _FURTHEST + 1):
-        near += load(power, (output, start - offset)) + load(power, (output, start + offset))
+        near += load(power, (place, output, start - offset)) + load(power, (place, output, start + offset))
     root = sqrt(near * (0.5 / (_FURTHEST + 1 - _NEAREST)))
-    return coarse * root * sqrt(root)  # frame^⅛ band^⅛ cell^¾
+    return coarse * root * sqrt(root) + _FLOOR  # frame^⅛ band^⅛ cell^¾
 
 
 @kernel

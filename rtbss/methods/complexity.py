@@ -15,6 +15,7 @@ from rtbss.methods.coder import Frames
 
 _FIRST_STEPS = 4  # of a fit that starts from nothing, which follow whole frames
 _ROUND = 8  # one step in this many follows whole bands, to free bins that are stuck
+_UPPER_ROUND = 4  # one step in this many takes in the bands above 8 kHz, which the speech below them guides
 _LEAST_VOTING_FRAMES = 9
 _NEIGHBOURHOOD_HZ = 175  # to each side: bins this near are expected to need similar rows
 _COMPARED_HZ = 125, 4000
@@ -41,9 +42,14 @@ class Fit:
         """
         coder.average(frames, self._mean)
         self._measure()
-        for _ in range(steps):
-            self._step(frames, smoothness, prior)
+        for left in reversed(range(steps)):
+            self._step(frames, smoothness, prior, upper=left % _UPPER_ROUND == 0)
             self._measure()
+
+    @property
+    def about_to_shake(self) -> bool:
+        """Whether the next step follows whole bands, after which the rows need a few more to settle."""
+        return self.steps % _ROUND == 0
 
     def hear(self, frames: Frames) -> np.ndarray:
         """Takes the input's spectrum from `frames`, and returns their mean cross-spectra (4, bins)."""
@@ -55,25 +61,25 @@ class Fit:
         self.rows[:] = other[:, ::-1]
         self.swap()
 
-    def _step(self, frames: Frames, smoothness: float, prior: np.ndarray | None) -> None:
-        grid, covariances = self.grid, self._covariances
+    def _step(self, frames: Frames, smoothness: float, prior: np.ndarray | None, upper: bool) -> None:
+        grid = self.grid
+        edges = grid.edges if upper else grid.edges[: grid.speech_bands + 1]
+        covariances, meters = self._covariances[: edges[-1]], self.meters[: edges[-1]]
         if self._blind and self.steps < _FIRST_STEPS:
             detail = coder.BY_FRAME
         else:
-            detail = coder.BY_CELL if self.steps % _ROUND else coder.BY_BAND
+            detail = coder.BY_BAND if self.about_to_shake else coder.BY_CELL
         self.steps += 1
-        self.loudness, self.shares = coder.reweigh(
-            frames, self.meters, grid.edges, grid.speech_bands, detail, covariances
-        )
+        self.loudness, self.shares = coder.reweigh(frames, meters, edges, grid.speech_bands, detail, covariances)
         if prior is not None:
-            covariances += prior * (covariances[:, :, :1] + covariances[:, :, 1:2])
+            covariances += prior[: edges[-1]] * (covariances[:, :, :1] + covariances[:, :, 1:2])
         if smoothness:
             reach = round(_NEIGHBOURHOOD_HZ / grid.bin_hz / WIDTH)
-            coder.borrow(covariances, self.meters, reach, smoothness / len(frames.levels))
-        rows.solve(covariances, self.rows)
+            coder.borrow(covariances, meters, reach, smoothness / len(frames.levels))
+        rows.solve(covariances, self.rows[: edges[-1] * WIDTH])
         if len(frames.levels) >= _LEAST_VOTING_FRAMES:
             for band in np.flatnonzero(alignment.swapped_bands(self.shares, frames.levels)):
-                rows.swap(self.rows, grid.edges[band] * WIDTH, grid.edges[band + 1] * WIDTH)
+                rows.swap(self.rows, edges[band] * WIDTH, edges[band + 1] * WIDTH)
 
     def _measure(self) -> None:
         rows.measure(self.rows, self._mean, self.meters, self.power, self.levels)

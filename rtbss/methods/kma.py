@@ -21,6 +21,7 @@ _EMPHASIS_HZ = 130.0  # above it speech is made whiter, so that its samples are 
 _CEILING_HZ = 400.0  # in loud hiss, emphasis stops here, as more would mostly raise the hiss
 _CLEAN, _HISSING = 0.25, 0.45  # the envelope's floor over its mean, as fourth roots
 _FLOOR_RISE = 0.2  # of the mean, each second
+_HISS_SAMPLES = 64  # between changes of emphasis, so that the roots of that many samples can be taken at once
 _ENVELOPE_SECONDS = 0.002  # short enough to pick out single pitch pulses
 _LEVEL_SECONDS = 1.0
 _UNPLUGGED = 3e-5  # a channel 45 dB under the other holds only hiss
@@ -42,9 +43,11 @@ class Kma(NamedTuple):
     initial: np.ndarray  # (2, 2): W(0)
     weights: np.ndarray  # (2, 2): W
     moments: np.ndarray  # (8,): E[u²], E[uv], E[v²], then E[u⁴], E[u³v], ..., E[v⁴] of the input (u, v)
+    change: np.ndarray  # (4,): the C that has yet to be applied
     previous: np.ndarray  # (4,): the last input, and the last emphasized input
     envelope: np.ndarray  # (2,): power over the last milliseconds
     level: np.ndarray  # (3,): the envelope's fourth root: its slow mean and its floor; then hiss, from 0 to 1
+    clock: np.ndarray  # (1,): samples since the hiss was judged
     restarts: np.ndarray  # (1,)
 
 
@@ -67,9 +70,11 @@ def new_kma(rate: int, settings: Settings) -> Kma:
         initial=initial,
         weights=initial.copy(),
         moments=np.zeros(8),
+        change=np.zeros(4),
         previous=np.zeros(4),
         envelope=np.zeros(2),
         level=np.zeros(3),
+        clock=np.zeros(1, np.int64),
         restarts=np.zeros(1, np.int64),
     )
 
@@ -81,7 +86,7 @@ def restart_if_behind(kma: Kma, restarts: int) -> None:
         for i in range(8):
             kma.moments[i] = 0
         for i in range(4):
-            kma.weights[i // 2, i % 2] = kma.initial[i // 2, i % 2]
+            kma.weights[i // 2, i % 2], kma.change[i] = kma.initial[i // 2, i % 2], 0
 
 
 @inlined
@@ -90,55 +95,88 @@ def learn(kma: Kma, heard: np.ndarray, count: int, matrices: np.ndarray, learnin
     a, b, c, d = kma.weights[0, 0], kma.weights[0, 1], kma.weights[1, 0], kma.weights[1, 1]
     m = kma.moments
     second, fourth = (m[0], m[1], m[2]), (m[3], m[4], m[5], m[6], m[7])
+    change = kma.change[0], kma.change[1], kma.change[2], kma.change[3]
     for n in range(count):
-        u: float = np.float64(heard[0, n])
-        v: float = np.float64(heard[1, n])
-        if not kma.published:
-            u, v = _conditioned(kma, u, v)
+        matrices[0, n], matrices[1, n] = heard[0, n], heard[1, n]
+    if not kma.published:
+        _condition(kma, matrices, count)
+    for n in range(count):
+        u, v = matrices[0, n], matrices[1, n]
         if learning and (u != 0 or v != 0):  # digital silence would only wear the moments away
             second, fourth = _moments(second, fourth, u, v, kma.memory)
             if kma.published:
-                change = published_correction(a, b, c, d, second, fourth)
-            else:
-                change = correction(a, b, c, d, second, fourth)
-            step = kma.step / (_norm(change, kma.norm) + _TINY)  # equations 6, 7 and 9
-            a, b, c, d = a + step * change[0], b + step * change[1], c + step * change[2], d + step * change[3]
+                a, b, c, d = _stepped(kma, a, b, c, d, published_correction(a, b, c, d, second, fourth))
+            else:  # C is applied one sample late, so that the processor can work on two samples at once
+                (a, b, c, d), change = _stepped(kma, a, b, c, d, change), correction(a, b, c, d, second, fourth)
         matrices[0, n], matrices[1, n], matrices[2, n], matrices[3, n] = a, b, c, d
+    kma.change[0], kma.change[1], kma.change[2], kma.change[3] = change
     kma.weights[0, 0], kma.weights[0, 1], kma.weights[1, 0], kma.weights[1, 1] = a, b, c, d
     m[0], m[1], m[2] = second
     m[3], m[4], m[5], m[6], m[7] = fourth
 
 
 @inlined
-def _conditioned(kma: Kma, left: float, right: float) -> tuple[float, float]:
-    """Pre-emphasis and compression. Both channels get the same, so the mixing matrix is untouched.
-
-    Returns zeros for a sample that is not to be learned from.
-    """
-    smoothing = kma.smoothing * kma.level[2]
-    u = left - kma.emphasis * kma.previous[0] + (smoothing * kma.previous[2] + _TINY)
-    v = right - kma.emphasis * kma.previous[1] + (smoothing * kma.previous[3] + _TINY)
-    kma.previous[0], kma.previous[1], kma.previous[2], kma.previous[3] = left, right, u, v
-    if left == right or left == 0 or right == 0:  # silence, one signal twice, or a dead channel
-        return 0.0, 0.0
-    first = kma.envelope[0] = kma.envelope[0] + kma.envelope_speed * (u * u + _TINY - kma.envelope[0])
-    second = kma.envelope[1] = kma.envelope[1] + kma.envelope_speed * (v * v + _TINY - kma.envelope[1])
-    if min(first, second) < _UNPLUGGED * max(first, second):
-        return 0.0, 0.0
-    root = math.sqrt(math.sqrt(first + second))
-    level = kma.level[0] if kma.level[0] > 0 else root
-    kma.level[0] = level + kma.level_speed * (min(root, 8 * level) - level)
-    _follow_hiss(kma, root, level)
-    # Power is compressed 4:1 around the slow level, and not at all allowed far above it: a bang counts for little.
-    gain = 1 / math.sqrt(root * root * root * max(level, root / 4))
-    return u * gain, v * gain
+def _stepped(kma: Kma, a: float, b: float, c: float, d: float, change: tuple) -> tuple:
+    step = kma.step / (_norm(change, kma.norm) + _TINY)  # equations 6, 7 and 9
+    return a + step * change[0], b + step * change[1], c + step * change[2], d + step * change[3]
 
 
 @inlined
-def _follow_hiss(kma: Kma, root: float, level: float) -> None:
-    floor = kma.level[1] = min(root, kma.level[1] + kma.level_speed * _FLOOR_RISE * level)
-    hiss = min(max((floor / level - _CLEAN) * (1 / (_HISSING - _CLEAN)), 0.0), 1.0)
-    kma.level[2] += 4 * kma.level_speed * (hiss + _TINY - kma.level[2])
+def _condition(kma: Kma, work: np.ndarray, count: int) -> None:
+    """Pre-emphasis and compression of the first two rows of `work`, in place; the others are scratch.
+
+    Both channels get the same, so the mixing matrix is untouched. Samples that are not to be learned from become 0.
+    """
+    done = 0
+    while done < count:
+        stop = min(count, done + _HISS_SAMPLES - kma.clock[0])
+        left, right, roots, levels = work[0, done:stop], work[1, done:stop], work[2, done:stop], work[3, done:stop]
+        _emphasize(kma, left, right, roots)
+        for n in range(len(roots)):
+            roots[n] = math.sqrt(math.sqrt(roots[n]))
+        _follow_level(kma, roots, levels)
+        for n in range(len(roots)):
+            # Power is compressed 4:1 around the slow level, and not allowed far above it: a bang counts for little.
+            cube = roots[n] * roots[n] * roots[n] * max(levels[n], roots[n] / 4)
+            levels[n] = 1 / math.sqrt(cube) if cube else 0
+        for n in range(len(roots)):
+            left[n] *= levels[n]
+            right[n] *= levels[n]
+        kma.clock[0], done = (kma.clock[0] + len(roots)) % _HISS_SAMPLES, stop
+        if not kma.clock[0] and roots[-1]:
+            hiss = min(max((kma.level[1] / kma.level[0] - _CLEAN) / (_HISSING - _CLEAN), 0.0), 1.0)
+            kma.level[2] += 4 * _HISS_SAMPLES * kma.level_speed * (hiss + _TINY - kma.level[2])
+
+
+@inlined
+def _emphasize(kma: Kma, left: np.ndarray, right: np.ndarray, powers: np.ndarray) -> None:
+    """Also writes the envelope to `powers`: 0 for silence, one signal twice, or a dead channel."""
+    before, u, v = (kma.previous[0], kma.previous[1]), kma.previous[2], kma.previous[3]
+    first, second, smoothing = kma.envelope[0], kma.envelope[1], kma.smoothing * kma.level[2]
+    for n in range(len(powers)):
+        now = left[n], right[n]
+        u = smoothing * u + (now[0] - kma.emphasis * before[0] + _TINY)
+        v = smoothing * v + (now[1] - kma.emphasis * before[1] + _TINY)
+        left[n], right[n], powers[n], before = u, v, 0, now
+        if now[0] != now[1] and now[0] != 0 and now[1] != 0:
+            first = (1 - kma.envelope_speed) * first + kma.envelope_speed * (u * u + _TINY)
+            second = (1 - kma.envelope_speed) * second + kma.envelope_speed * (v * v + _TINY)
+            powers[n] = 0 if min(first, second) < _UNPLUGGED * max(first, second) else first + second
+    kma.previous[0], kma.previous[1], kma.previous[2], kma.previous[3] = before[0], before[1], u, v
+    kma.envelope[0], kma.envelope[1] = first, second
+
+
+@inlined
+def _follow_level(kma: Kma, roots: np.ndarray, levels: np.ndarray) -> None:
+    level, floor, speed = kma.level[0], kma.level[1], kma.level_speed
+    for n in range(len(roots)):
+        if roots[n]:
+            if not level:
+                level = roots[n]
+            floor = min(roots[n], floor + speed * _FLOOR_RISE * level)
+            level = min((1 - speed) * level + speed * roots[n], (1 + 7 * speed) * level)
+        levels[n] = level
+    kma.level[0], kma.level[1] = level, floor
 
 
 @inlined

@@ -28,6 +28,10 @@ class KmaOffer:
         self._evidence = 0.0
         self._covariance = np.zeros((4, BANDS))
 
+    @property
+    def promising(self) -> bool:
+        return self.separates or self._evidence > 0
+
     def hear(self, verdict: Verdict, beaten: bool) -> None:
         """A lone talker gives no evidence either way, so KMA loses its place only if it is `beaten` too."""
         saving = _decorrelation(verdict.heard[INPUT].bins, verdict.weights, self._covariance)

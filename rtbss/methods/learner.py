@@ -16,6 +16,7 @@ _FADING = 0.15  # per tick
 _WORST_COST = 2.0  # so that one bad tick is soon forgotten
 _HYSTERESIS = 0.3
 _KMA_BONUS = 4.0  # where a matrix is enough, it is far more exact than long filters whose cost is much the same
+_HOPELESS_TICKS = 8  # between hearings of KMA, while it shows no promise
 _LEAST_AGE = 3  # moments, before filters may play for the first time
 _MOST_POWER = 1.1  # of its microphone's: a separator only takes away, so an output with more is adding errors
 
@@ -55,7 +56,8 @@ class Learner:
 
     def _learn(self, moment: Moment, weights: np.ndarray) -> None:
         tracker, kma, playing = self._tracker, self._kma, self._playing
-        with_kma = self.method != "complexity"
+        hopeless = playing.method == "complexity" and self.method == "auto" and not (kma.promising or tracker.room.young)
+        with_kma = self.method != "complexity" and not (hopeless and moment.number % _HOPELESS_TICKS)
         offers = [kma.offer] * with_kma + tracker.to_judge
         verdict = self._referee.judge(np.concatenate(moment.blocks, axis=1), offers)
         self._score(verdict)
@@ -64,7 +66,7 @@ class Learner:
         tracker.hear(moment, verdict, self._in_use, self._intake.hum)
         if tracker.renewed:
             self._scores["complexity"] = min(self._scores["complexity"], -1.0)
-        if with_kma:
+        if self.method != "complexity" and not (hopeless and not kma.promising and (moment.number + 1) % _HOPELESS_TICKS):
             kma.renew(weights, playing.swapped if playing.method == "kma" else self._kma_needs_swap(weights))
 
     def _score(self, verdict: Verdict) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import fft
 
 from rtbss.dsp.jit import kernel
+from rtbss.dsp.spectra import low_bins
 from rtbss.methods.rows import squared
 from rtbss.offer import INPUT, Offer
 from rtbss.timing import Timing
@@ -58,7 +59,7 @@ class Referee:
     def judge(self, audio: np.ndarray, offers: list[Offer]) -> Verdict:
         """What the untouched input and each offer make of the last tick of `audio` (2, samples)."""
         offers = [INPUT, *offers]
-        heard = fft.rfft(audio)
+        heard = low_bins(audio, self._bins)
         outputs = np.empty((len(offers), 2, self._bins + 1), np.complex64)
         scale = _band_limit(heard, self._band)
         volumes = np.empty((len(offers), BANDS))

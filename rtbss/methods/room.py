@@ -20,7 +20,8 @@ _LONGEST_GAP = 8
 _YOUNG = 24  # a fit moves far with each new moment until then
 _SMOOTHNESS, _SMOOTH_AGE = 8.0, 36  # frames' worth at first, fading to none: it helps early, and later blurs the nulls
 _STEPS = 4
-_FILTER_STEPS = 8
+_SETTLED_STEPS, _SETTLED_AGE = 2, 80  # from then on, the rows need only follow a few new frames
+_FILTER_STEPS = 5
 _CLEARLY_CROSSED = 1.5  # a microphone each: the talkers belong at their own, even if that swaps the outputs
 _ANCHOR_WEIGHT = 10.0  # what the old direction of a talker who stayed is worth, in moments
 _ANCHOR_AGE = 80
@@ -60,7 +61,8 @@ class Room:
             self._frame(self.memory.moments, self.fit)
         before = self.fit.rows.copy()
         smoothness = _SMOOTHNESS * max(0, 1 - self.age / _SMOOTH_AGE)
-        self.fit.improve(self.memory.frames(), _STEPS, smoothness, self._prior())
+        steps = _STEPS if self.age < _SETTLED_AGE or self.fit.about_to_shake else _SETTLED_STEPS
+        self.fit.improve(self.memory.frames(), steps, smoothness, self._prior())
         if not self._anchor:  # which holds the outputs in place
             self._place(before, keep_outputs)
         self.memory.sort_out(self.fit.loudness)

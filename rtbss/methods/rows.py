@@ -3,16 +3,10 @@
 import numpy as np
 
 from rtbss.dsp.jit import inlined, kernel
-from rtbss.dsp.lanes import WIDTH, larger, load, spread, store, total
+from rtbss.dsp.lanes import WIDTH, larger, load, shaped, spread, store, total
 
 _LOADING = 1e-6  # of each diagonal entry: just above the rounding of float32 sums
 _TINY = 1e-30
-
-
-@inlined
-def _hermitian(parts: np.ndarray, lane: int) -> tuple[float, float, complex]:
-    """One bin of (4, 16) parts, as the two diagonal entries and the entry above the diagonal."""
-    return np.float64(parts[0, lane]), np.float64(parts[1, lane]), complex(np.float64(parts[2, lane]), parts[3, lane])
 
 
 @inlined
@@ -21,49 +15,62 @@ def squared(z: complex) -> float:
 
 
 @inlined
-def _set_at_own_microphone(rows: np.ndarray, f: int, a: complex, b: complex, c: complex, d: complex) -> None:
-    """Stores diag(W⁻¹) W for W = [[a, b], [c, d]], or the identity if W is singular."""
+def _scaled(z: complex, factor: float) -> complex:
+    return complex(z.real * factor, z.imag * factor)
+
+
+@inlined
+def _at_own_microphone(a: complex, b: complex, c: complex, d: complex) -> tuple[complex, complex, complex]:
+    """diag(W⁻¹) W for W = [[a, b], [c, d]], or the identity if W is singular: its diagonal, above it, below it."""
     volume = a * d - b * c
-    if squared(volume) > 1e-12 * squared(a * d):
-        scale = volume.conjugate() * (1 / squared(volume))
-        rows[f, 0, 0] = rows[f, 1, 1] = a * d * scale
-        rows[f, 0, 1], rows[f, 1, 0] = b * d * scale, c * a * scale
-    else:
-        rows[f, 0, 0] = rows[f, 1, 1] = 1
-        rows[f, 0, 1] = rows[f, 1, 0] = 0
+    singular = not squared(volume) > 1e-12 * squared(a * d)
+    scale = _scaled(volume.conjugate(), 0.0 if singular else 1 / squared(volume))
+    return a * d * scale + singular, b * d * scale, c * a * scale
 
 
 @kernel
 def solve(covariances: np.ndarray, rows: np.ndarray) -> None:
     """Sets `rows` to where the code length's gradient vanishes: the generalized eigenvectors of V₀ and V₁."""
-    for f in range(len(rows)):
-        a, b, c = _balanced(_hermitian(covariances[f // WIDTH, 0], f % WIDTH))
-        p, q, r = _balanced(_hermitian(covariances[f // WIDTH, 1], f % WIDTH))
-        # adj(V₀) V₁ has the same eigenvectors. The first row takes the larger eigenvalue.
-        upper, lower = b * r - c * q, a * r.conjugate() - c.conjugate() * p
-        half = ((b * p - c * r.conjugate()) - (a * q - c.conjugate() * r)) * 0.5
-        root = np.sqrt(max((half * half + upper * lower).real, 0.0))
-        if half.real >= 0:  # of the two forms of each eigenvector, the one that does not cancel
-            first, second = (half + root, lower), (upper, -root - half)
-        else:
-            first, second = (upper, root - half), (half - root, lower)
-        _set_at_own_microphone(
-            rows, f, first[0].conjugate(), first[1].conjugate(), second[0].conjugate(), second[1].conjugate()
-        )
+    covariances, rows, found = shaped(covariances, (2, 4, WIDTH)), shaped(rows, (2, 2)), np.empty((6, WIDTH))
+    for group in range(len(rows) // WIDTH):
+        for lane in range(WIDTH):  # vectorizes, as it writes only to `found`
+            own, above, below = _eigenvectors(_balanced(covariances, group, 0, lane), _balanced(covariances, group, 1, lane))
+            found[0, lane], found[1, lane], found[2, lane] = own.real, above.real, below.real
+            found[3, lane], found[4, lane], found[5, lane] = own.imag, above.imag, below.imag
+        for lane in range(WIDTH):
+            f = group * WIDTH + lane
+            rows[f, 0, 0] = rows[f, 1, 1] = complex(found[0, lane], found[3, lane])
+            rows[f, 0, 1], rows[f, 1, 0] = complex(found[1, lane], found[4, lane]), complex(found[2, lane], found[5, lane])
 
 
 @inlined
-def _balanced(covariance: tuple[float, float, complex]) -> tuple[float, float, complex]:
-    uu, vv, uv = covariance
+def _balanced(covariances: np.ndarray, group: int, k: int, lane: int) -> tuple[float, float, complex]:
+    """One bin's matrix with a trace of 1, as the two diagonal entries and the entry above the diagonal."""
+    uu, vv = np.float64(covariances[group, k, 0, lane]), np.float64(covariances[group, k, 1, lane])
     scale = 1 / (uu + vv + _TINY)
-    return uu * scale * (1 + _LOADING) + 1e-12, vv * scale * (1 + _LOADING) + 1e-12, uv * scale
+    uv = complex(covariances[group, k, 2, lane] * scale, covariances[group, k, 3, lane] * scale)
+    return uu * scale * (1 + _LOADING) + 1e-12, vv * scale * (1 + _LOADING) + 1e-12, uv
+
+
+@inlined
+def _eigenvectors(first: tuple, second: tuple) -> tuple[complex, complex, complex]:
+    """adj(V₀) V₁ has the same ones. The first row takes the larger eigenvalue."""
+    (a, b, c), (p, q, r) = first, second
+    upper, lower = _scaled(r, b) - _scaled(c, q), (_scaled(r, a) - _scaled(c, p)).conjugate()
+    half = complex((b * p - a * q) / 2, (c.conjugate() * r).imag)
+    root = np.sqrt(max((half * half + upper * lower).real, 0.0))
+    plain = half.real >= 0  # of the two forms of each eigenvector, the one that does not cancel
+    far = complex(half.real + (root if plain else -root), half.imag)
+    a, b, c, d = (far, lower, upper, -far) if plain else (upper, -far, far, lower)
+    return _at_own_microphone(a.conjugate(), b.conjugate(), c.conjugate(), d.conjugate())
 
 
 @kernel
 def swap(rows: np.ndarray, start: int, stop: int) -> None:
     """Gives each output the other's talker, in bins `start` to `stop`."""
     for f in range(start, stop):
-        _set_at_own_microphone(rows, f, rows[f, 1, 0], rows[f, 1, 1], rows[f, 0, 0], rows[f, 0, 1])
+        own, rows[f, 0, 1], rows[f, 1, 0] = _at_own_microphone(rows[f, 1, 0], rows[f, 1, 1], rows[f, 0, 0], rows[f, 0, 1])
+        rows[f, 0, 0] = rows[f, 1, 1] = own
 
 
 @kernel
@@ -72,6 +79,7 @@ def measure(rows: np.ndarray, mean: np.ndarray, meters: np.ndarray, power: np.nd
 
     Both are divided by each output's mean over the bins, which goes to `levels`.
     """
+    rows, mean, meters = shaped(rows, (2, 2)), shaped(mean, (4, WIDTH)), shaped(meters, (2, 4, WIDTH))
     for k in range(2):
         level = spread(0)
         for group in range(len(meters)):

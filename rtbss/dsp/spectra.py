@@ -7,7 +7,7 @@ import numpy as np
 from scipy import fft
 
 from rtbss.dsp.jit import kernel
-from rtbss.dsp.lanes import WIDTH, load, spread, store, total
+from rtbss.dsp.lanes import WIDTH, load, shaped, spread, store, total
 
 _HIGHEST_HZ = 24_000  # nothing is learned about ultrasound; it passes through
 _SPEECH_HZ = 8_000  # below it lies nearly all the power that tells when someone speaks
@@ -45,28 +45,32 @@ def grid_of(size: int, rate: int) -> Grid:
 
 
 def low_bins(signals: np.ndarray, bins: int) -> np.ndarray:
-    """The first `bins` of the spectra of `signals` (2, samples).
+    """The first `bins` of the spectrum of each of `signals` (count, samples), where samples is even.
 
     They are put together from the spectra of every k-th sample: scipy runs four transforms at a time, or else one.
     """
     twiddles = _twiddles(signals.shape[1], bins)
-    return _joined(fft.rfft(signals.reshape(2, -1, len(twiddles)).swapaxes(1, 2)), twiddles)
+    return _joined(fft.rfft(signals.reshape(len(signals), -1, len(twiddles)).swapaxes(1, 2)), twiddles)
 
 
-@functools.lru_cache(maxsize=8)
+@functools.lru_cache(maxsize=16)
 def _twiddles(size: int, bins: int) -> np.ndarray:
-    phases = max(k for k in range(1, max(size // (2 * bins), 1) + 1) if size % k == 0)
+    phases = max(k for k in range(2, max(size // (2 * bins), 2) + 1) if size % k == 0)
     return np.exp(-2j * np.pi * np.outer(np.arange(phases), np.arange(bins)) / size).astype(np.complex64)
 
 
 @kernel
 def _joined(parts: np.ndarray, twiddles: np.ndarray) -> np.ndarray:
-    spectra = np.zeros((2, twiddles.shape[1]), np.complex64)
-    for channel in range(2):
+    spectra, half = np.zeros((len(parts), twiddles.shape[1]), np.complex64), parts.shape[2] - 1
+    for signal in range(len(parts)):
         for phase in range(len(twiddles)):
-            spectrum, part, turns = spectra[channel], parts[channel, phase], twiddles[phase]
-            for f in range(len(spectrum)):
+            spectrum, part, turns = spectra[signal], parts[signal, phase], twiddles[phase]
+            for f in range(min(half + 1, len(spectrum))):
                 spectrum[f] += part[f] * turns[f]
+            # Higher bins of a part mirror its lower ones.
+            spectrum, part, turns = spectrum[half + 1 :], part[half - 1 :: -1], turns[half + 1 :]
+            for f in range(len(spectrum)):
+                spectrum[f] += part[f].conjugate() * turns[f]
     return spectra
 
 
@@ -78,7 +82,7 @@ def cross_spectra(audio: np.ndarray, hop: int, grid: Grid, spectra: np.ndarray, 
     """
     frames = np.empty((len(spectra), 2, grid.size), np.float32)
     _cut(audio, hop, grid.window, frames, levels)
-    _multiply(fft.rfft(frames, overwrite_x=True), spectra)
+    _multiply(low_bins(frames[0], grid.bins)[None] if len(frames) == 1 else fft.rfft(frames), spectra)
 
 
 @kernel
@@ -100,6 +104,7 @@ def _cut(audio: np.ndarray, hop: int, window: np.ndarray, frames: np.ndarray, le
 
 @kernel
 def _multiply(transforms: np.ndarray, spectra: np.ndarray) -> None:
+    spectra = shaped(spectra, (4, WIDTH))
     for t in range(len(spectra)):
         for group in range(spectra.shape[1]):
             left, right = transforms[t, 0, group * WIDTH :], transforms[t, 1, group * WIDTH :]

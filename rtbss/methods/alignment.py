@@ -22,16 +22,17 @@ def swapped_bands(shares: np.ndarray, levels: np.ndarray) -> np.ndarray:
     signs = np.ones(bands)
     for _ in range(_MOST_SWAPS):
         best, best_start, best_stop = -_LEAST_GAIN, 0, 0
-        with_all = np.zeros(bands)
+        # What a run has in common with the rest grows, for each band that joins it, by what that band has in common
+        # with all after it and before the run, less what it has with the run.
+        joining = np.zeros(bands)
         for band in range(bands):
             for other in range(bands):
-                with_all[band] += agreement[band, other] * signs[band] * signs[other]
-        for start in range(bands):
+                joining[band] += agreement[band, other] * signs[band] * signs[other]
+        for start in range(bands - 1, -1, -1):
             with_the_rest = 0.0
             for band in range(start, bands):
-                with_the_rest += with_all[band]
-                for inside in range(start, band):
-                    with_the_rest -= 2 * agreement[band, inside] * signs[band] * signs[inside]
+                joining[band] -= 2 * agreement[start, band] * signs[band] * signs[start]
+                with_the_rest += joining[band]
                 if with_the_rest < best:
                     best, best_start, best_stop = with_the_rest, start, band + 1
         if best_start == best_stop:

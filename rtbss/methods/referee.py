@@ -80,7 +80,9 @@ class Referee:
             if offer.filters.ndim == 2:
                 response = offer.filters.astype(np.complex64)[..., None] * self._delay
             else:
-                response = np.ascontiguousarray(fft.rfft(offer.filters, self._size)[..., : self._bins])
+                response = np.zeros((4, self._size), np.float32)
+                response[:, : offer.filters.shape[-1]] = offer.filters.reshape(4, -1)
+                response = low_bins(response, self._bins).reshape(2, 2, -1)
             self._responses[offer] = response, _volumes(response)
         return self._responses[offer]
 

@@ -172,7 +172,7 @@ def test_causal_fit_is_weighted_least_squares(rng):
     roots = np.fft.rfft(rng.standard_normal((2, 3, 2, 4)), size)  # outputs, rows of the root, microphones, bins
     full = np.einsum("krif,krjf->kijf", roots.conj(), roots)
     weights = np.stack([full[:, 0, 0].real, full[:, 1, 1].real, full[:, 0, 1].real, full[:, 0, 1].imag], 1)
-    found = fit_causal(goal.astype(np.complex64), weights.astype(np.float32), taps, 30, None)
+    found = fit_causal(goal.astype(np.complex64), weights.astype(np.float32), taps, 30, np.zeros((2, 2, 0), np.float32))
     for k in range(2):
         system = np.block([[scipy.linalg.circulant(np.fft.irfft(root)) for root in row] for row in roots[k]])
         causal = np.r_[:taps, size : size + taps]

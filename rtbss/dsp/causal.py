@@ -6,135 +6,111 @@ real and imaginary parts of the entry above the diagonal.
 """
 
 import numpy as np
-from scipy import fft
 
+from rtbss.dsp.fourier import pack, packed, transform, unpacked
 from rtbss.dsp.jit import inlined, kernel, summing
 
 _NEIGHBOURS = np.float32(0.15)  # each one's share in the smoothing, which saves about one step in eight
 
 
-def fit_causal(goal: np.ndarray, weights: np.ndarray, taps: int, steps: int, start: np.ndarray | None) -> np.ndarray:
+@kernel
+def fit_causal(goal: np.ndarray, weights: np.ndarray, taps: int, steps: int, start: np.ndarray) -> np.ndarray:
     """Filters (2 outputs, 2 microphones, taps) for `goal` (2, 2, bins) complex64 and `weights` (2, 4, bins) float32.
 
-    Each output starts from `start` or from the goal cut short, whichever fits better.
+    Each output starts from `start`, which may have no taps, or from the goal cut short, whichever fits better.
     """
-    starts = np.zeros((1 if start is None else 2, 2, 2, 2 * (goal.shape[-1] - 1)), np.float32)
-    starts[0, ..., :taps] = fft.irfft(goal)[..., :taps]
-    if start is not None:
-        starts[1, ..., : min(taps, start.shape[-1])] = start[..., :taps]
-    filters, residual = starts[0], fft.irfft(_take_best(starts, goal, fft.rfft(starts), weights))
-    residual[..., taps:] = 0
-    inverse, direction, alignment = _preconditioner(weights), np.zeros_like(filters), np.zeros(2)
-    for left in reversed(range(steps)):
-        descent = fft.rfft(residual)
-        _weigh(inverse, descent)
-        _turn(direction, fft.irfft(descent), residual, alignment, taps)
-        bent = fft.rfft(direction)
-        lengths = _lengths(alignment, _weigh(weights, bent), direction.shape[-1])
-        _add(filters, lengths, direction, taps)
-        if left:
-            _add(residual, -lengths, fft.irfft(bent), taps)
-    return filters[..., :taps].copy()
+    wanted, filters = pack(goal, 2 * (goal.shape[-1] - 1)), np.empty((2, 2, taps), np.float32)
+    for k in range(2):
+        found, residual = _best_start(wanted[k : k + 1], weights[k], start[k], taps)
+        _descend(found, residual, weights[k], taps, steps)
+        for n in range(taps):
+            filters[k, 0, n], filters[k, 1, n] = found[0, n].real, found[0, n].imag
+    return filters
 
 
 @kernel
-def _take_best(starts: np.ndarray, goal: np.ndarray, responses: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Moves each output's best start to the first place, and returns its weighted error. Overwrites `responses`."""
-    least = np.zeros(2)
+def _best_start(wanted: np.ndarray, weights: np.ndarray, start: np.ndarray, taps: int) -> tuple[np.ndarray, np.ndarray]:
+    """One output's pair of filters as a complex signal (1, size), and its weighted error in time."""
+    starts = np.zeros((2 if start.shape[1] else 1, wanted.shape[1]), np.complex64)
+    transform(wanted, starts[:1], False)
+    starts[0, taps:] = 0
+    for n in range(min(taps, start.shape[1])):
+        starts[1, n] = complex(start[0, n], start[1, n])
+    errors, best, least = np.empty_like(starts), 0, np.inf
+    transform(starts, errors, True)
     for number in range(len(starts)):
-        errors, wanted = responses[number].reshape(-1), goal.reshape(-1)
-        for f in range(len(errors)):
-            errors[f] = wanted[f] - errors[f]
-        misfits = _weigh(weights, responses[number])
-        for k in range(2):
-            if number and misfits[k] < least[k]:
-                _copy(starts[number, k].reshape(-1), starts[0, k].reshape(-1))
-                _copy(responses[number, k].reshape(-1), responses[0, k].reshape(-1))
-            least[k] = misfits[k]
-    return responses[0]
+        for f in range(errors.shape[1]):
+            errors[number, f] = wanted[0, f] - errors[number, f]
+        misfit = _weigh(weights, errors[number])
+        if misfit < least:
+            best, least = number, misfit
+    residual = errors[best : best + 1]
+    transform(residual, residual, False)
+    residual[0, taps:] = 0
+    return starts[best : best + 1], residual
 
 
-@inlined
-def _copy(source: np.ndarray, target: np.ndarray) -> None:
-    for n in range(len(source)):
-        target[n] = source[n]
+@kernel
+def _descend(filters: np.ndarray, residual: np.ndarray, weights: np.ndarray, taps: int, steps: int) -> None:
+    direction, work, inverse = np.zeros_like(filters), np.empty_like(filters), _preconditioner(weights)
+    moved, left = filters[0].view(np.float32), residual[0].view(np.float32)
+    along, latest = direction[0].view(np.float32), work[0].view(np.float32)
+    alignment = 0.0
+    for step in range(steps):
+        transform(residual, work, True)
+        earlier, alignment = alignment, _weigh(inverse, work[0])
+        transform(work, work, False)
+        keep = np.float32(alignment / earlier if earlier > 0 else 0)
+        for n in range(2 * taps):
+            along[n] = latest[n] + keep * along[n]
+        transform(direction, work, True)
+        curvature = _weigh(weights, work[0])
+        length = np.float32(alignment / curvature if curvature > 0 else 0)
+        for n in range(2 * taps):
+            moved[n] += length * along[n]
+        if step < steps - 1:
+            transform(work, work, False)
+            for n in range(2 * taps):
+                left[n] -= length * latest[n]
 
 
 @summing
-def _weigh(weights: np.ndarray, spectra: np.ndarray) -> np.ndarray:
-    """Multiplies each output's pair of spectra by its matrices, in place. Returns each output's weighted energy."""
-    energies = np.zeros(2)
-    for k in range(2):
-        first, second, energy = spectra[k, 0], spectra[k, 1], np.float32(0)
-        a, d, real, imaginary = weights[k, 0], weights[k, 1], weights[k, 2], weights[k, 3]
-        ends = _energy(weights[k], spectra[k], 0) + _energy(weights[k], spectra[k], -1)
-        for f in range(len(first)):
-            u, v = first[f], second[f]
-            p, q = _times(a[f], d[f], real[f], imaginary[f], u, v)
-            first[f], second[f] = p, q
-            energy += (u.real * p.real + u.imag * p.imag) + (v.real * q.real + v.imag * q.imag)
-        energies[k] = 2 * energy - ends  # the bins between the ends stand for their mirror images too
-    return energies
+def _weigh(weights: np.ndarray, spectrum: np.ndarray) -> float:
+    """Multiplies a packed pair of spectra by the matrices, in place, and returns its weighted energy."""
+    half, energy = len(spectrum) // 2, np.float32(0)
+    lower, upper = spectrum[:half], spectrum[half:]
+    for f in range(1, half):
+        mirror = np.uint64(half - f)
+        lower[f], upper[mirror], more = _weighed(weights, f, lower[f], upper[mirror])
+        energy += more + more
+    for f in 0, half:  # which are their own mirror images
+        own, mirrored, more = _weighed(weights, f, spectrum[f], spectrum[f])
+        spectrum[f] = (own + mirrored) * np.float32(0.5)
+        energy += more
+    return energy
 
 
 @inlined
-def _times(a: float, d: float, real: float, imaginary: float, u: complex, v: complex) -> tuple[complex, complex]:
-    return (
-        complex(a * u.real + real * v.real - imaginary * v.imag, a * u.imag + real * v.imag + imaginary * v.real),
-        complex(d * v.real + real * u.real + imaginary * u.imag, d * v.imag + real * u.imag - imaginary * u.real),
-    )
-
-
-@inlined
-def _energy(weights: np.ndarray, pair: np.ndarray, f: int) -> float:
-    p, q = _times(weights[0, f], weights[1, f], weights[2, f], weights[3, f], pair[0, f], pair[1, f])
-    return (pair[0, f].conjugate() * p + pair[1, f].conjugate() * q).real
+def _weighed(weights: np.ndarray, f: int, own: complex, mirror: complex) -> tuple[complex, complex, float]:
+    a, d, real, imaginary = weights[0, f], weights[1, f], weights[2, f], weights[3, f]
+    u, v = unpacked(own, mirror)
+    p = complex(a * u.real + real * v.real - imaginary * v.imag, a * u.imag + real * v.imag + imaginary * v.real)
+    q = complex(d * v.real + real * u.real + imaginary * u.imag, d * v.imag + real * u.imag - imaginary * u.real)
+    own, mirror = packed(p, q)
+    return own, mirror, (u.real * p.real + u.imag * p.imag) + (v.real * q.real + v.imag * q.imag)
 
 
 @kernel
 def _preconditioner(weights: np.ndarray) -> np.ndarray:
     """The inverse of the weights, smoothed a little, since the taps cannot resolve single bins."""
-    inverse = weights.copy()
-    for k in range(2):
-        for part in range(4):
-            row, smooth = weights[k, part], inverse[k, part, 1:]
-            for f in range(len(row) - 2):
-                smooth[f] = (row[f] + row[f + 2]) * _NEIGHBOURS + row[f + 1] * (np.float32(1) - 2 * _NEIGHBOURS)
-        a, d, real, imaginary = inverse[k, 0], inverse[k, 1], inverse[k, 2], inverse[k, 3]
-        for f in range(len(a)):
-            scale = np.float32(1) / (a[f] * d[f] - real[f] * real[f] - imaginary[f] * imaginary[f])
-            a[f], d[f], real[f], imaginary[f] = d[f] * scale, a[f] * scale, -real[f] * scale, -imaginary[f] * scale
+    inverse = np.empty_like(weights)
+    for part in range(4):
+        row, smooth = weights[part], inverse[part]
+        smooth[0], smooth[-1] = row[0], row[-1]
+        for f in range(len(row) - 2):
+            smooth[f + 1] = (row[f] + row[f + 2]) * _NEIGHBOURS + row[f + 1] * (np.float32(1 - 2 * _NEIGHBOURS))
+    a, d, real, imaginary = inverse[0], inverse[1], inverse[2], inverse[3]
+    for f in range(len(a)):
+        scale = np.float32(1) / (a[f] * d[f] - real[f] * real[f] - imaginary[f] * imaginary[f])
+        a[f], d[f], real[f], imaginary[f] = d[f] * scale, a[f] * scale, -real[f] * scale, -imaginary[f] * scale
     return inverse
-
-
-@summing
-def _turn(direction: np.ndarray, descent: np.ndarray, residual: np.ndarray, alignment: np.ndarray, taps: int) -> None:
-    for k in range(2):
-        latest = np.float32(0)
-        for microphone in range(2):
-            left, new = residual[k, microphone], descent[k, microphone]
-            for n in range(taps):
-                latest += left[n] * new[n]
-        keep = np.float32(latest / alignment[k] if alignment[k] > 0 else 0)
-        alignment[k] = latest
-        for microphone in range(2):
-            old, new = direction[k, microphone], descent[k, microphone]
-            for n in range(taps):
-                old[n] = new[n] + keep * old[n]
-
-
-@kernel
-def _lengths(alignment: np.ndarray, energies: np.ndarray, size: int) -> np.ndarray:
-    lengths = np.zeros(2, np.float32)
-    for k in range(2):
-        lengths[k] = alignment[k] * size / energies[k] if energies[k] > 0 else 0
-    return lengths
-
-
-@kernel
-def _add(target: np.ndarray, factors: np.ndarray, change: np.ndarray, taps: int) -> None:
-    for k in range(2):
-        for microphone in range(2):
-            moved, along, factor = target[k, microphone], change[k, microphone], factors[k]
-            for n in range(taps):
-                moved[n] += factor * along[n]

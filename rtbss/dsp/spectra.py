@@ -4,8 +4,8 @@ import functools
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft
 
+from rtbss.dsp.fourier import spectra_of
 from rtbss.dsp.jit import kernel
 from rtbss.dsp.lanes import WIDTH, load, shaped, spread, store, total
 
@@ -44,52 +44,20 @@ def grid_of(size: int, rate: int) -> Grid:
     return Grid(size, rate / size, groups, edges, speech_bands, window.astype(np.float32))
 
 
-def low_bins(signals: np.ndarray, bins: int) -> np.ndarray:
-    """The first `bins` of the spectrum of each of `signals` (count, samples), where samples is even.
-
-    They are put together from the spectra of every k-th sample: scipy runs four transforms at a time, or else one.
-    """
-    twiddles = _twiddles(signals.shape[1], bins)
-    return _joined(fft.rfft(signals.reshape(len(signals), -1, len(twiddles)).swapaxes(1, 2)), twiddles)
-
-
-@functools.lru_cache(maxsize=16)
-def _twiddles(size: int, bins: int) -> np.ndarray:
-    phases = max(k for k in range(2, max(size // (2 * bins), 2) + 1) if size % k == 0)
-    return np.exp(-2j * np.pi * np.outer(np.arange(phases), np.arange(bins)) / size).astype(np.complex64)
-
-
-@kernel
-def _joined(parts: np.ndarray, twiddles: np.ndarray) -> np.ndarray:
-    spectra, half = np.zeros((len(parts), twiddles.shape[1]), np.complex64), parts.shape[2] - 1
-    for signal in range(len(parts)):
-        for phase in range(len(twiddles)):
-            spectrum, part, turns = spectra[signal], parts[signal, phase], twiddles[phase]
-            for f in range(min(half + 1, len(spectrum))):
-                spectrum[f] += part[f] * turns[f]
-            # Higher bins of a part mirror its lower ones.
-            spectrum, part, turns = spectrum[half + 1 :], part[half - 1 :: -1], turns[half + 1 :]
-            for f in range(len(spectrum)):
-                spectrum[f] += part[f].conjugate() * turns[f]
-    return spectra
-
-
 def cross_spectra(audio: np.ndarray, hop: int, grid: Grid, spectra: np.ndarray, levels: np.ndarray) -> None:
     """Fills `spectra` (frames, groups, 4, 16) and `levels` (frames,) from `audio` (2, samples).
 
     The last frame ends where the audio does. For spectra u and v, the four parts are |u|², |v|², and the real and
     imaginary parts of u v*. Each frame is divided by its level, so that no input level strains float32.
     """
-    frames = np.empty((len(spectra), 2, grid.size), np.float32)
-    _cut(audio, hop, grid.window, frames, levels)
-    _multiply(low_bins(frames[0], grid.bins)[None] if len(frames) == 1 else fft.rfft(frames), spectra)
+    _cross_spectra(audio, hop, grid.window, spectra, levels)
 
 
 @kernel
-def _cut(audio: np.ndarray, hop: int, window: np.ndarray, frames: np.ndarray, levels: np.ndarray) -> None:
-    size = len(window)
-    for t in range(len(frames)):
-        start = audio.shape[1] - size - (len(frames) - 1 - t) * hop
+def _cross_spectra(audio: np.ndarray, hop: int, window: np.ndarray, spectra: np.ndarray, levels: np.ndarray) -> None:
+    size, spectra, frame = len(window), shaped(spectra, (4, WIDTH)), np.empty((1, 2, len(window)), np.float32)
+    for t in range(len(spectra)):
+        start = audio.shape[1] - size - (len(spectra) - 1 - t) * hop
         pair = audio[0][start : start + size], audio[1][start : start + size]
         energy = spread(0)
         for samples in pair:
@@ -99,19 +67,13 @@ def _cut(audio: np.ndarray, hop: int, window: np.ndarray, frames: np.ndarray, le
         scale = 1 / np.sqrt(levels[t]) if levels[t] > 0 else 0
         for channel in range(2):
             for n in range(0, size, WIDTH):
-                store(frames, (t, channel, n), load(pair[channel], (n,)) * scale * load(window, (n,)))
-
-
-@kernel
-def _multiply(transforms: np.ndarray, spectra: np.ndarray) -> None:
-    spectra = shaped(spectra, (4, WIDTH))
-    for t in range(len(spectra)):
+                store(frame, (0, channel, n), load(pair[channel], (n,)) * scale * load(window, (n,)))
+        both = spectra_of(frame, size, spectra.shape[1] * WIDTH)
+        left, right = both[0, 0], both[0, 1]
         for group in range(spectra.shape[1]):
-            left, right = transforms[t, 0, group * WIDTH :], transforms[t, 1, group * WIDTH :]
-            parts = spectra[t, group]
             for lane in range(WIDTH):
-                u, v = left[lane], right[lane]
-                parts[0, lane] = u.real * u.real + u.imag * u.imag
-                parts[1, lane] = v.real * v.real + v.imag * v.imag
-                parts[2, lane] = u.real * v.real + u.imag * v.imag
-                parts[3, lane] = u.imag * v.real - u.real * v.imag
+                u, v = left[np.uint64(group * WIDTH + lane)], right[np.uint64(group * WIDTH + lane)]
+                spectra[t, group, 0, lane] = u.real * u.real + u.imag * u.imag
+                spectra[t, group, 1, lane] = v.real * v.real + v.imag * v.imag
+                spectra[t, group, 2, lane] = u.real * v.real + u.imag * v.imag
+                spectra[t, group, 3, lane] = u.imag * v.real - u.real * v.imag

@@ -33,7 +33,8 @@ def causal_filters(fit: Fit, delay: int, steps: int, start: np.ndarray | None = 
     weights[:, :2, bins:] = weights[:, :2, bins - 1 : bins]
     goal *= _delay_response(size, lookahead)
     taps = size // 2 + lookahead // 256 * 256
-    filters = fit_causal(goal, weights, taps, steps, None if start is None else start[..., idle:])
+    start = np.zeros((2, 2, 0), np.float32) if start is None else np.ascontiguousarray(start[..., idle:])
+    filters = fit_causal(goal, weights, taps, steps, start)
     return np.pad(filters, ((0, 0), (0, 0), (idle, 0))) if idle else filters
 
 

@@ -8,8 +8,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import fft
 
-from rtbss.dsp.jit import kernel
-from rtbss.dsp.spectra import low_bins
+from rtbss.dsp.fourier import pack, spectra_of, transform
+from rtbss.dsp.jit import kernel, summing
 from rtbss.methods.rows import squared
 from rtbss.offer import INPUT, Offer
 from rtbss.timing import Timing
@@ -59,17 +59,12 @@ class Referee:
     def judge(self, audio: np.ndarray, offers: list[Offer]) -> Verdict:
         """What the untouched input and each offer make of the last tick of `audio` (2, samples)."""
         offers = [INPUT, *offers]
-        heard = low_bins(audio, self._bins)
-        outputs = np.empty((len(offers), 2, self._bins + 1), np.complex64)
-        scale = _band_limit(heard, self._band)
-        volumes = np.empty((len(offers), BANDS))
-        for number, offer in enumerate(offers):
-            response, volumes[number] = self._response(offer)
-            _filter(response, heard, outputs[number])
-        cells, bins = _powers(
-            fft.rfft(_last_frames(fft.irfft(outputs, overwrite_x=True), _WINDOW, self._frames)), 1 / scale**2
-        )
-        weights, costs, cancelled, level = _code_lengths(cells, volumes)
+        responses, volumes = zip(*map(self._response, offers), strict=True)
+        heard, scale = _band_limited(audio, self._band)
+        cells, bins = np.empty((len(offers), 2, self._frames, BANDS)), np.empty((len(offers), 4, BANDS * BAND_BINS))
+        for number, response in enumerate(responses):
+            _hear(response, heard, 1 / scale**2, cells[number], bins[number])
+        weights, costs, cancelled, level = _code_lengths(cells, np.array(volumes))
         self._levels.append(level)
         activity = level / (level + _PAUSE * sum(self._levels) / len(self._levels))
         hearings = map(Hearing, cells, bins, costs.tolist(), cancelled)
@@ -80,17 +75,15 @@ class Referee:
             if offer.filters.ndim == 2:
                 response = offer.filters.astype(np.complex64)[..., None] * self._delay
             else:
-                response = np.zeros((4, self._size), np.float32)
-                response[:, : offer.filters.shape[-1]] = offer.filters.reshape(4, -1)
-                response = low_bins(response, self._bins).reshape(2, 2, -1)
+                response = spectra_of(np.ascontiguousarray(offer.filters, np.float32), self._size, self._bins)
             self._responses[offer] = response, _volumes(response)
         return self._responses[offer]
 
 
-@kernel
-def _band_limit(heard: np.ndarray, band: np.ndarray) -> float:
-    """Also brings `heard` to a level that suits float32, and returns the factor."""
-    power = 1e-60
+@summing
+def _band_limited(audio: np.ndarray, band: np.ndarray) -> tuple[np.ndarray, float]:
+    """The spectra (2, bins), at a level that suits float32, and the factor that took."""
+    heard, power = spectra_of(audio.reshape(1, 2, -1), audio.shape[1], len(band))[0], 1e-60
     for microphone in range(2):
         for f in range(len(band)):
             power += (np.float64(heard[microphone, f].real) * band[f]) ** 2
@@ -98,7 +91,7 @@ def _band_limit(heard: np.ndarray, band: np.ndarray) -> float:
     for microphone in range(2):
         for f in range(len(band)):
             heard[microphone, f] *= band[f] * np.float32(scale)
-    return scale
+    return heard, scale
 
 
 @kernel
@@ -115,41 +108,34 @@ def _volumes(response: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _filter(response: np.ndarray, heard: np.ndarray, output: np.ndarray) -> None:
+def _hear(response: np.ndarray, heard: np.ndarray, scale: float, cells: np.ndarray, bins: np.ndarray) -> None:
+    """Fills in one offer's `cells` and `bins`, as in `Hearing`."""
+    outputs, count = np.empty((1, 2, heard.shape[1]), np.complex64), cells.shape[1]
     for k in range(2):
-        for f in range(response.shape[2]):
-            output[k, f] = response[k, 0, f] * heard[0, f] + response[k, 1, f] * heard[1, f]
-        output[k, -1] = 0
-
-
-@kernel
-def _last_frames(signals: np.ndarray, window: np.ndarray, count: int) -> np.ndarray:
-    frames = np.empty((len(signals), 2, count, _FRAME), np.float32)
-    for offer in range(len(signals)):
-        for k in range(2):
-            for t in range(count):
-                samples, frame = signals[offer, k, signals.shape[2] - (count + 1 - t) * _HOP :], frames[offer, k, t]
-                for n in range(_FRAME):
-                    frame[n] = samples[n] * window[n]
-    return frames
-
-
-@kernel
-def _powers(spectra: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
-    cells = np.full((len(spectra), 2, spectra.shape[2], BANDS), 1e-18 * scale)
-    bins = np.zeros((len(spectra), 4, BANDS * BAND_BINS))
-    for offer in range(len(spectra)):
-        for t in range(spectra.shape[2]):
+        for f in range(heard.shape[1]):
+            outputs[0, k, f] = response[k, 0, f] * heard[0, f] + response[k, 1, f] * heard[1, f]
+    signal, frames = pack(outputs, 2 * heard.shape[1]), np.empty((count, 2, _FRAME), np.float32)
+    transform(signal, signal, False)
+    for t in range(count):
+        samples = signal[0, signal.shape[1] - (count + 1 - t) * _HOP :]
+        for n in range(_FRAME):
+            frames[t, 0, n], frames[t, 1, n] = samples[n].real * _WINDOW[n], samples[n].imag * _WINDOW[n]
+    spectra, powers = spectra_of(frames, _FRAME, BANDS * BAND_BINS), np.empty((4, BANDS * BAND_BINS), np.float32)
+    bins[:] = 0
+    for t in range(count):
+        for f in range(BANDS * BAND_BINS):
+            u, v = spectra[t, 0, f], spectra[t, 1, f]
+            cross = u * v.conjugate()
+            powers[0, f], powers[1, f], powers[2, f], powers[3, f] = squared(u), squared(v), cross.real, cross.imag
+        for part in range(4):
             for f in range(BANDS * BAND_BINS):
-                u, v = spectra[offer, 0, t, f], spectra[offer, 1, t, f]
-                uu, vv, uv = squared(u) * scale, squared(v) * scale, u * v.conjugate()
-                cells[offer, 0, t, f // BAND_BINS] += uu
-                cells[offer, 1, t, f // BAND_BINS] += vv
-                bins[offer, 0, f] += uu
-                bins[offer, 1, f] += vv
-                bins[offer, 2, f] += uv.real * scale
-                bins[offer, 3, f] += uv.imag * scale
-    return cells, bins
+                bins[part, f] += powers[part, f] * scale
+        for k in range(2):
+            for band in range(BANDS):
+                power = np.float32(1e-18)
+                for f in range(BAND_BINS):
+                    power += powers[k, band * BAND_BINS + f]
+                cells[k, t, band] = power * scale
 
 
 @kernel

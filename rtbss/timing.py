@@ -18,12 +18,13 @@ class Timing:
     @property
     def partition(self) -> int:
         """The convolver's unit, which balances its two parts at this rate."""
-        return 128 if self.rate <= 64_000 else 256
+        return 64 if self.rate <= 24_000 else 128 if self.rate <= 64_000 else 256
 
     @property
     def tick(self) -> int:
-        """Whole partitions, and a length that FFTs like."""
-        return self.partition * next_fast_len(round(TICK_SECONDS * self.rate / self.partition), real=True)
+        """Whole partitions, whole groups of bins in the shortest window, and a length that FFTs like."""
+        unit = max(self.partition, 128)
+        return unit * next_fast_len(round(TICK_SECONDS * self.rate / unit), real=True)
 
     @property
     def taps(self) -> int:

@@ -78,11 +78,16 @@ def _descend(filters: np.ndarray, residual: np.ndarray, weights: np.ndarray, tap
 def _weigh(weights: np.ndarray, spectrum: np.ndarray) -> float:
     """Multiplies a packed pair of spectra by the matrices, in place, and returns its weighted energy."""
     half, energy = len(spectrum) // 2, np.float32(0)
-    lower, upper = spectrum[:half], spectrum[half:]
+    # With the upper half turned around, as whole words, the loop vectorizes.
+    upper, words = spectrum[half:].view(np.int64), np.empty(half, np.int64)
     for f in range(1, half):
-        mirror = np.uint64(half - f)
-        lower[f], upper[mirror], more = _weighed(weights, f, lower[f], upper[mirror])
+        words[f] = upper[np.uint64(half - f)]
+    mirrors = words.view(np.complex64)
+    for f in range(1, half):
+        spectrum[f], mirrors[f], more = _weighed(weights, f, spectrum[f], mirrors[f])
         energy += more + more
+    for f in range(1, half):
+        upper[np.uint64(half - f)] = words[f]
     for f in 0, half:  # which are their own mirror images
         own, mirrored, more = _weighed(weights, f, spectrum[f], spectrum[f])
         spectrum[f] = (own + mirrored) * np.float32(0.5)

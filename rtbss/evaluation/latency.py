@@ -37,7 +37,9 @@ class Callback(NamedTuple):
 
     @property
     def safe(self) -> bool:
-        return self.p999_us < SAFE_SHARE * self.deadline_us and self.worst_us < self.deadline_us and not self.late_updates
+        return (
+            self.p999_us < SAFE_SHARE * self.deadline_us and self.worst_us < self.deadline_us and not self.late_updates
+        )
 
 
 class Measurement(NamedTuple):

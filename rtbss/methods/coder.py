@@ -61,7 +61,12 @@ def _set_cell(parts: np.ndarray, index: tuple, cell: tuple) -> None:
 
 @inlined
 def _plus(sums: tuple, weight: float, cell: tuple) -> tuple:
-    return sums[0] + weight * cell[0], sums[1] + weight * cell[1], sums[2] + weight * cell[2], sums[3] + weight * cell[3]
+    return (
+        sums[0] + weight * cell[0],
+        sums[1] + weight * cell[1],
+        sums[2] + weight * cell[2],
+        sums[3] + weight * cell[3],
+    )
 
 
 @inlined

@@ -56,8 +56,7 @@ class Learner:
 
     def _learn(self, moment: Moment, weights: np.ndarray) -> None:
         tracker, kma, playing = self._tracker, self._kma, self._playing
-        hopeless = playing.method == "complexity" and self.method == "auto" and not (kma.promising or tracker.room.young)
-        with_kma = self.method != "complexity" and not (hopeless and moment.number % _HOPELESS_TICKS)
+        with_kma = self._hears_kma(moment.number)
         offers = [kma.offer] * with_kma + tracker.to_judge
         verdict = self._referee.judge(np.concatenate(moment.blocks, axis=1), offers)
         self._score(verdict)
@@ -66,8 +65,14 @@ class Learner:
         tracker.hear(moment, verdict, self._in_use, self._intake.hum)
         if tracker.renewed:
             self._scores["complexity"] = min(self._scores["complexity"], -1.0)
-        if self.method != "complexity" and not (hopeless and not kma.promising and (moment.number + 1) % _HOPELESS_TICKS):
+        if self._hears_kma(moment.number + 1):
             kma.renew(weights, playing.swapped if playing.method == "kma" else self._kma_needs_swap(weights))
+
+    def _hears_kma(self, number: int) -> bool:
+        if self.method != "auto":
+            return self.method == "kma"
+        hopeless = self._playing.method == "complexity" and not (self._kma.promising or self._tracker.room.young)
+        return not hopeless or number % _HOPELESS_TICKS == 0
 
     def _score(self, verdict: Verdict) -> None:
         offer = self._tracker.offer

@@ -21,7 +21,7 @@ _YOUNG = 24  # a fit moves far with each new moment until then
 _SMOOTHNESS, _SMOOTH_AGE = 8.0, 36  # frames' worth at first, fading to none: it helps early, and later blurs the nulls
 _STEPS = 4
 _SETTLED_STEPS, _SETTLED_AGE = 2, 80  # from then on, the rows need only follow a few new frames
-_FILTER_STEPS, _SETTLED_FILTER_STEPS = 5, 4
+_FILTER_STEPS = 6
 _CLEARLY_CROSSED = 1.5  # a microphone each: the talkers belong at their own, even if that swaps the outputs
 _ANCHOR_WEIGHT = 10.0  # what the old direction of a talker who stayed is worth, in moments
 _ANCHOR_AGE = 80
@@ -76,8 +76,8 @@ class Room:
             self.fit.swap()
 
     def make_offer(self, hum: HumFilter) -> None:
-        timing, steps = self._timing, _FILTER_STEPS if self.age < _SETTLED_AGE else _SETTLED_FILTER_STEPS
-        self._filters = causal_filters(self.fit, timing.delay, steps, self._filters, self.memory.lead)
+        timing = self._timing
+        self._filters = causal_filters(self.fit, timing.delay, _FILTER_STEPS, self._filters, self.memory.lead)
         self.offer = Offer("complexity", without_tones(self._filters, hum.tones, timing.rate, timing.taps))
 
     def follow(self, other: np.ndarray) -> bool:

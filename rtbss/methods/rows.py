@@ -34,13 +34,18 @@ def solve(covariances: np.ndarray, rows: np.ndarray) -> None:
     covariances, rows, found = shaped(covariances, (2, 4, WIDTH)), shaped(rows, (2, 2)), np.empty((6, WIDTH))
     for group in range(len(rows) // WIDTH):
         for lane in range(WIDTH):  # vectorizes, as it writes only to `found`
-            own, above, below = _eigenvectors(_balanced(covariances, group, 0, lane), _balanced(covariances, group, 1, lane))
+            own, above, below = _eigenvectors(
+                _balanced(covariances, group, 0, lane), _balanced(covariances, group, 1, lane)
+            )
             found[0, lane], found[1, lane], found[2, lane] = own.real, above.real, below.real
             found[3, lane], found[4, lane], found[5, lane] = own.imag, above.imag, below.imag
         for lane in range(WIDTH):
             f = group * WIDTH + lane
             rows[f, 0, 0] = rows[f, 1, 1] = complex(found[0, lane], found[3, lane])
-            rows[f, 0, 1], rows[f, 1, 0] = complex(found[1, lane], found[4, lane]), complex(found[2, lane], found[5, lane])
+            rows[f, 0, 1], rows[f, 1, 0] = (
+                complex(found[1, lane], found[4, lane]),
+                complex(found[2, lane], found[5, lane]),
+            )
 
 
 @inlined
@@ -69,7 +74,9 @@ def _eigenvectors(first: tuple, second: tuple) -> tuple[complex, complex, comple
 def swap(rows: np.ndarray, start: int, stop: int) -> None:
     """Gives each output the other's talker, in bins `start` to `stop`."""
     for f in range(start, stop):
-        own, rows[f, 0, 1], rows[f, 1, 0] = _at_own_microphone(rows[f, 1, 0], rows[f, 1, 1], rows[f, 0, 0], rows[f, 0, 1])
+        own, rows[f, 0, 1], rows[f, 1, 0] = _at_own_microphone(
+            rows[f, 1, 0], rows[f, 1, 1], rows[f, 0, 0], rows[f, 0, 1]
+        )
         rows[f, 0, 0] = rows[f, 1, 1] = own
 
 

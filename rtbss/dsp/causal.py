@@ -92,7 +92,7 @@ def _weigh(weights: np.ndarray, spectrum: np.ndarray) -> float:
         own, mirrored, more = _weighed(weights, f, spectrum[f], spectrum[f])
         spectrum[f] = (own + mirrored) * np.float32(0.5)
         energy += more
-    return energy
+    return float(energy)
 
 
 @inlined

@@ -18,10 +18,10 @@ _DAMPING = 0.3  # 1 / Q of the bands that measure
 _FLOOR = 0.03  # -30 dB
 _HALF_OPEN = 0.13  # of the microphone's recent peak power
 _SPEAKING_BANDS = 1.5  # this many open ones mean that the talker speaks
-_POWER_SECONDS = 0.006
+_POWER_SECONDS = 0.003
 _PEAK_SECONDS = 0.27  # outlasts the other talker's echo
 _HOLD_SECONDS = 0.45  # bridges the gaps between words
-_OPEN_SECONDS, _CLOSE_SECONDS = 0.002, 0.03
+_OPEN_SECONDS, _CLOSE_SECONDS = 0.0005, 0.08
 _TINY = 1e-14  # keeps every state clear of denormals
 _OUTPUT, _MICROPHONE = range(2)
 

@@ -17,6 +17,7 @@ _WORST_COST = 2.0  # so that one bad tick is soon forgotten
 _HYSTERESIS = 0.3
 _KMA_BONUS = 4.0  # where a matrix is enough, it is far more exact than long filters whose cost is much the same
 _HOPELESS_TICKS = 8  # between hearings of KMA, while it shows no promise
+_INHERITED_TICKS = 48  # of speech, for which the last method's filters may play on until ours are ready
 _LEAST_AGE = 3  # moments, before filters may play for the first time
 _MOST_POWER = 1.1  # of its microphone's: a separator only takes away, so an output with more is adding errors
 
@@ -29,7 +30,7 @@ class Learner:
         self._intake = Intake(timing, self._referee.ticks)
         self._scores = {"kma": 0.0, "complexity": 0.0}
         self._powers = np.zeros((2, 2))  # lately: of the filters' outputs, and of the microphones
-        self._playing = playing
+        self._playing = self._inherited = playing
         self._tracker.room.may_swap = playing is INPUT
         self._in_use = playing is not INPUT  # talkers have been given outputs
 
@@ -100,6 +101,8 @@ class Learner:
         if tracker.two_talkers and tracker.offer and (self._in_use or harmless):
             scores[tracker.offer] = self._scores["complexity"]
         best = min(scores, key=lambda offer: scores[offer] - _HYSTERESIS * (offer.method == playing.method))
+        if best is INPUT and playing is self._inherited and self.moments < _INHERITED_TICKS:
+            return playing
         room, taking_over = tracker.room, best.method == "complexity" and playing.method not in ("complexity", "input")
         if taking_over and room.follow(room.fit.rows_of(playing.filters)):
             room.make_offer(self._intake.hum)

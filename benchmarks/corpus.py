@@ -4,7 +4,9 @@ A folder holds speech/*.flac (one talker each, 16 kHz, at least 50 s), rooms/ROO
 (impulse responses at 16 kHz, a channel for each microphone), and paper-room/SEAT.wav (two seats, at 8 kHz).
 """
 
+import itertools
 import os
+import time
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle threads spin, and would count as processor time
 
@@ -60,6 +62,23 @@ def streamed(mixture, rate, **options):
     return np.concatenate([*blocks, separator.flush()])[separator.latency_samples :]
 
 
+def during(voice, *spans):
+    times = np.arange(len(voice)) / RATE
+    return voice * np.any([(start <= times) & (times < stop) for start, stop in spans], 0)
+
+
+def conversation(corpus, seconds):
+    """The microphones (frames, 2) while two people talk throughout, in a multiple of 20 s."""
+    voices = np.hstack([corpus.voices(20) for _ in range(seconds // 20)])
+    return scenes.mix(list(map(scenes.image, voices, corpus.rooms()[0]))).mixture
+
+
+def processor_seconds(function, *arguments):
+    start = time.process_time()
+    function(*arguments)
+    return time.process_time() - start
+
+
 def at_8_khz(audio):
     return soxr.resample(audio, RATE, 8000)
 
@@ -67,7 +86,7 @@ def at_8_khz(audio):
 def print_table(title, header, rows):
     """As Markdown, for the docs."""
     print(f"\n{title}\n")
-    for row in header, ["---"] * len(header), *rows:
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
         print("|", " | ".join(f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in row), "|", flush=True)
 
 

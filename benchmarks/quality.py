@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import peers
 import pyroomacoustics as pra
-from corpus import RATE, Corpus, new_figure, print_table, streamed
+from corpus import RATE, Corpus, during, new_figure, print_table, streamed
 
 from rtbss import Separator
 from rtbss.evaluation.scenes import LEVEL, convolved, image, mix
@@ -32,11 +32,6 @@ SWAY_METRES, SWAY_SECONDS, SWAY_SPOTS = 0.03, (3.1, 4.3), 13  # to each side; ea
 
 def span(start, stop):
     return slice(round(start * RATE), round(stop * RATE))
-
-
-def during(voice, *spans):
-    times = np.arange(len(voice)) / RATE
-    return voice * np.any([(start <= times) & (times < stop) for start, stop in spans], 0)
 
 
 def simulated(rt60, spacing, seats):

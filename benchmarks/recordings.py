@@ -1,4 +1,4 @@
-"""`rtbss.separate` beside ILRMA: quality by length, speed in one run, and the memory of a long file.
+"""`rtbss.separate` beside ILRMA: quality by length, and the memory of a long file.
 
     python benchmarks/recordings.py [--data DIR] [--hours 2]
 
@@ -9,14 +9,13 @@ import argparse
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import peers
 import soundfile as sf
 import soxr
-from corpus import RATE, Corpus, at_8_khz, print_table
+from corpus import RATE, Corpus, at_8_khz, conversation, print_table
 
 from rtbss import separate
 from rtbss.evaluation.scenes import image, mix
@@ -36,25 +35,6 @@ def quality(corpus):
         for name, scenes, rate in ("Rooms", rooms, RATE), ("A dry room", dry, 8000):
             best, window = max((sdr(peers.ilrma, scenes, rate, window), window) for window in ILRMA_WINDOWS)
             yield [name, f"{seconds} s", f"{best:.1f} at {1000 * window:.0f} ms", sdr(separate, scenes, rate)]
-
-
-def processor_seconds(system, *arguments):
-    start = time.process_time()
-    system(*arguments)
-    return time.process_time() - start
-
-
-def conversation(corpus, seconds):
-    seats = corpus.rooms()[0]
-    voices = np.hstack([corpus.voices(min(seconds, 20)) for _ in range(max(1, seconds // 20))])
-    return mix(list(map(image, voices, seats))).mixture
-
-
-def speed(corpus):
-    for seconds in 5, 20, 60, 200:
-        mixture = conversation(corpus, seconds)
-        ours, theirs = (processor_seconds(system, mixture, RATE) for system in (separate, peers.ilrma))
-        yield [f"{seconds} s", f"{theirs:.2f} s", f"{ours:.3f} s", theirs / ours]
 
 
 def long_file(corpus, hours):
@@ -82,7 +62,6 @@ def main():
     args = parser.parse_args()
     corpus = Corpus(args.data, seed=20)
     print_table("SDR in dB", ["Scenes", "Length", "ILRMA at its best window", "rtbss"], quality(corpus))
-    print_table("Processor time at 16 kHz, warm", ["Length", "ILRMA", "rtbss", "Times as fast"], speed(corpus))
     if args.hours:
         long_file(corpus, args.hours)
 

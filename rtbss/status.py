@@ -15,6 +15,8 @@ from rtbss.updater import Updater
 
 _LEVEL_SECONDS = 0.1
 _SIR_SECONDS = 4
+_READING_HOPS = 4  # 128 ms
+_NOTHING_HEARD = meters.Reading((None, None), (False, False), False)
 _SILENCE_DB = -120.0
 _SOUND_SPEED = 343  # m/s
 
@@ -49,7 +51,8 @@ class Monitor:
 
     def __init__(self, path: Path, updater: Updater, settings: Settings) -> None:
         self._path, self._updater, self._settings = path, updater, settings
-        self._reading = -1, meters.Reading((None, None), (False, False), False)
+        # Up to which frame, the band powers of the outputs and the microphones, and what they show.
+        self._reading: tuple[int, np.ndarray | None, meters.Reading] = 0, None, _NOTHING_HEARD
         self._delays: tuple[Offer, Pair] = INPUT, (0.0, 0.0)
 
     def status(self) -> Status:
@@ -94,16 +97,21 @@ class Monitor:
         return np.pad(offer.filters[..., None], ((0, 0), (0, 0), (self._path.timing.delay, 0)))
 
     def _read(self, now: int) -> meters.Reading:
-        timing, (then, reading) = self._path.timing, self._reading
-        end = now // timing.tick * timing.tick
-        if end != then and end:
-            state, start = self._path.state, max(0, end - _SIR_SECONDS * timing.rate)
-            outputs = ring.read(state.separated, start, end)
-            microphones = ring.read(state.heard, start - timing.delay, end - timing.delay)
-            if outputs is not None and microphones is not None:
-                microphones = microphones[:, ::-1] if state.desk.wanted[desk.SWAP] else microphones
-                reading = meters.read(*(meters.band_powers(audio, timing.rate) for audio in (outputs, microphones)))
-                self._reading = end, reading
+        """Only what has come since the last reading is transformed."""
+        timing, state, (then, powers, reading) = self._path.timing, self._path.state, self._reading
+        hop = meters.hop_at(timing.rate)
+        end, kept = now // (_READING_HOPS * hop) * _READING_HOPS * hop, _SIR_SECONDS * timing.rate // hop - 1
+        if end <= then:
+            return reading
+        start = max(then - hop, end - (kept + 1) * hop, 0)
+        outputs = ring.read(state.separated, start, end)
+        microphones = ring.read(state.heard, start - timing.delay, end - timing.delay)
+        if outputs is not None and microphones is not None:
+            microphones = microphones[:, ::-1] if state.desk.wanted[desk.SWAP] else microphones
+            latest = np.array([meters.band_powers(audio, timing.rate) for audio in (outputs, microphones)])
+            powers = (latest if powers is None else np.concatenate([powers, latest], 2))[:, :, -kept:]
+            reading = meters.read(*powers)
+            self._reading = end, powers, reading
         return reading
 
     def _talker_delays(self, offer: Offer) -> Pair:

@@ -1,5 +1,6 @@
 """What can be told from the outputs alone: how clean each is, who speaks, and from where."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +39,7 @@ def read(powers: np.ndarray, microphones: np.ndarray) -> Reading:
 
 def _sir_db(powers: np.ndarray) -> tuple[float, float]:
     """Where an output is lowest beside the other, what it has is leak. Each band's leak is measured in those cells."""
-    own = np.maximum(powers - np.quantile(powers, 0.03, axis=1, keepdims=True), 0.1 * powers)  # less the noise
+    own = np.maximum(powers - _floor(powers, 0.03), 0.1 * powers)  # less the noise
     order = np.argsort(own / own[::-1], axis=1)
     low, other = np.take_along_axis(own, order, 1), np.take_along_axis(own[::-1], order, 1)
     weights = np.sqrt(other)
@@ -49,15 +50,30 @@ def _sir_db(powers: np.ndarray) -> tuple[float, float]:
     return float(first), float(second)
 
 
+def hop_at(rate: int) -> int:
+    """Samples from one frame to the next."""
+    return fft.next_fast_len(round(FRAME_SECONDS * rate / 2), real=True)
+
+
 def band_powers(audio: np.ndarray, rate: int) -> np.ndarray:
     """(2, frames, bands) of `audio` (samples, 2), in frames that overlap by half and end where it does."""
-    size = 2 * fft.next_fast_len(round(FRAME_SECONDS * rate / 2), real=True)
-    frames = np.lib.stride_tricks.sliding_window_view(audio.T, size, axis=1)[
-        :, (len(audio) - size) % (size // 2) :: size // 2
-    ]
-    spectra = fft.rfft(frames * np.hanning(size).astype(np.float32))
-    edges = np.round(np.linspace(_LOWEST_HZ**0.5, _HIGHEST_HZ**0.5, _BANDS + 1) ** 2 * size / rate).astype(int)
+    hop, (window, edges) = hop_at(rate), _bands(rate)
+    frames = np.lib.stride_tricks.sliding_window_view(audio.T, 2 * hop, axis=1)[:, len(audio) % hop :: hop]
+    spectra = fft.rfft(frames * window)
     return np.add.reduceat(abs(spectra[..., : edges[-1]]).astype(float) ** 2, edges[:-1], axis=-1) + 1e-40
+
+
+@functools.lru_cache(maxsize=8)
+def _bands(rate: int) -> tuple[np.ndarray, np.ndarray]:
+    size = 2 * hop_at(rate)
+    edges = np.linspace(_LOWEST_HZ**0.5, _HIGHEST_HZ**0.5, _BANDS + 1) ** 2 * size / rate
+    return np.hanning(size).astype(np.float32), np.round(edges).astype(int)
+
+
+def _floor(powers: np.ndarray, share: float) -> np.ndarray:
+    """(2, 1, bands): the power that only this share of the frames stays under."""
+    rank = round(share * (powers.shape[1] - 1))
+    return np.partition(powers, rank, axis=1)[:, rank : rank + 1]
 
 
 def heard(outputs: np.ndarray, microphones: np.ndarray) -> np.ndarray:
@@ -65,7 +81,7 @@ def heard(outputs: np.ndarray, microphones: np.ndarray) -> np.ndarray:
 
     A talker keeps their microphone's level, so they are the cells that the output has not turned down.
     """
-    noise, level = np.quantile(outputs, 0.05, axis=1, keepdims=True), microphones.sum(2)
+    noise, level = _floor(outputs, 0.05), microphones.sum(2)
     own = (outputs * ((outputs > _KEPT * microphones) & (outputs > _OVER_NOISE * noise))).sum(2)
     return (own > _OWN_SHARE * level) & (own > _FAINTEST * level.max(1, keepdims=True))
 

@@ -14,6 +14,7 @@ RATE = 16_000  # of the built-in voices and rooms
 VOICES = 4
 LEVEL = 0.04  # RMS of a talker at the microphone that hears them best
 _ASSETS = Path(__file__).parent / "assets"
+_LEAST_BLOCK = 4096  # frames
 _CONVERSATION_SECONDS = 20
 _SECOND_JOINS_SECONDS = 2
 
@@ -42,14 +43,18 @@ def _asset(name: str) -> np.ndarray:
 
 def convolved(signal: np.ndarray, response: np.ndarray) -> np.ndarray:
     """`signal` (frames,) through `response` (taps, 2), as long as the signal."""
-    size = fft.next_fast_len(len(signal) + len(response), real=True)
-    return fft.irfft(fft.rfft(signal, size) * fft.rfft(response.T, size), size)[:, : len(signal)].T
+    # Overlap and add. scipy.signal has it, but its import would double the time that the demo takes to start.
+    step = fft.next_fast_len(max(len(response), _LEAST_BLOCK), real=True)
+    blocks = np.pad(signal, (0, -len(signal) % step)).reshape(-1, step)
+    parts = fft.irfft(fft.rfft(blocks, 2 * step) * fft.rfft(response.T, 2 * step)[:, None])
+    parts[:, 1:, :step] += parts[:, :-1, step:]
+    return parts[..., :step].reshape(len(parts), -1)[:, : len(signal)].T
 
 
 def image(speech: np.ndarray, response: np.ndarray) -> np.ndarray:
     """One talker at both microphones, at the standard level while they speak."""
     heard = convolved(speech, response)
-    return heard * (LEVEL / (heard[speech != 0].std(0).max() + 1e-30) if speech.any() else 0)
+    return heard * (LEVEL / (max(row[speech != 0].std() for row in heard.T) + 1e-30) if speech.any() else 0)
 
 
 def mix(images: Sequence[np.ndarray], snr_db: float | None = 45, seed: int = 0) -> Scene:

@@ -1,5 +1,7 @@
 """BSS Eval's SDR and SIR, and SI-SDR, from fast_bss_eval."""
 
+import itertools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +9,8 @@ import numpy as np
 from rtbss.errors import RtbssError, optional
 
 _LEAST_FRAMES = 4096  # well over BSS Eval's 512 taps
+_MOST_FRAMES = 1_000_000  # at a time: the library needs 600 bytes for each
+_AUDIBLE = 1e-3  # of a talker's power in their loudest part
 _MOST_DB = 120
 
 
@@ -20,12 +24,25 @@ class Scores(NamedTuple):
 
 
 def score(outputs: np.ndarray, images: np.ndarray) -> Scores:
-    """`outputs` (frames, 2) against `images` (frames, 2 talkers, microphones), at the microphone that fits best."""
-    library = optional("fast_bss_eval", "score").numpy
+    """`outputs` (frames, 2) against `images` (frames, 2 talkers, microphones), at the microphone that fits best.
+
+    A long recording gets the mean over equal parts, of those in which both speak.
+    """
     if len(outputs) < _LEAST_FRAMES:
         raise RtbssError(f"there are {len(outputs)} frames to score: give at least {_LEAST_FRAMES}")
-    if not images.any((0, 2)).all():
+    count = math.ceil(len(outputs) / _MOST_FRAMES)
+    parts = list(zip(np.array_split(outputs, count), np.array_split(images, count), strict=True))
+    powers = np.array([np.einsum("ftm,ftm->t", images, images, dtype=float) for _, images in parts])
+    both_speak = (powers > _AUDIBLE * powers.max(0)).all(1)
+    if not both_speak.any():
         raise RtbssError("a talker is silent in the references: score a part in which both speak")
+    found = np.array([_score(*part) for part in itertools.compress(parts, both_speak)])
+    sdr, sir, si_sdr, order = found.mean(0)
+    return Scores(sdr, sir, si_sdr, order.argsort(kind="stable"))
+
+
+def _score(outputs: np.ndarray, images: np.ndarray) -> Scores:
+    library = optional("fast_bss_eval", "score").numpy
     found = _audible(outputs.T)
     rows = []
     for microphone in range(images.shape[2]):

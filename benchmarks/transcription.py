@@ -1,0 +1,84 @@
+"""Word error rates of a small Whisper model on the microphones, on the online peer's outputs, and on ours.
+
+    python benchmarks/transcription.py [--data DIR] [--model NAME_OR_FOLDER] [--seed N]
+
+The references are model-labelled: the same model's transcript of each talker's clean speech. Each scene is
+transcribed from its first sample, so learning time counts. It needs `pip install torch transformers jiwer oobss`.
+"""
+
+import argparse
+import functools
+from pathlib import Path
+
+import jiwer
+import numpy as np
+import peers
+import torch
+from corpus import RATE, Corpus, during, print_table, streamed
+from transformers import WhisperForConditionalGeneration, WhisperProcessor
+
+from rtbss.evaluation.scenes import LEVEL, image, mix
+
+SECONDS = 30  # Whisper's window
+MOST_TOKENS = 160  # far more than anyone says in that time; it ends the model's loops
+SYSTEMS = {
+    "Microphones": lambda mixture, rate: mixture,
+    "Online AuxIVA": peers.online_auxiva,
+    "rtbss": streamed,
+    "rtbss with `suppress`": functools.partial(streamed, suppress=True),
+}
+SPANS = {
+    "Constant overlap": ([(0, 30)], [(0, 30)]),
+    "Taking turns": ([(0, 5), (10, 16), (22, 26)], [(5, 10), (16, 22), (26, 30)]),
+}
+
+
+class Whisper:
+    def __init__(self, name):
+        self._processor = WhisperProcessor.from_pretrained(name)
+        self._model = WhisperForConditionalGeneration.from_pretrained(name)
+
+    @torch.inference_mode()
+    def __call__(self, tracks):
+        features = self._processor(list(tracks), sampling_rate=RATE, return_tensors="pt", return_attention_mask=True)
+        # With timestamps, the model goes on after a pause instead of ending there.
+        tokens = self._model.generate(**features, language="en", return_timestamps=True, max_new_tokens=MOST_TOKENS)
+        texts = self._processor.batch_decode(tokens, skip_special_tokens=True)
+        return list(map(self._processor.tokenizer.normalize, texts))
+
+
+def errors(references, found):
+    """Under the better pairing of outputs with talkers. A word that leaks onto the other output is an insertion."""
+    pairings = (jiwer.process_words(references, texts) for texts in (found, found[::-1]))
+    return min(one.substitutions + one.deletions + one.insertions for one in pairings)
+
+
+def word_error_rates(transcribe, corpus, rooms, spans):
+    counts, words = np.zeros(len(SYSTEMS)), 0
+    for seats in rooms:
+        voices = [during(voice, *own) for voice, own in zip(corpus.voices(SECONDS), spans, strict=True)]
+        mixture = mix(list(map(image, voices, seats))).mixture
+        references = transcribe(LEVEL * np.array(voices))
+        counts += [errors(references, transcribe(system(mixture, RATE).T)) for system in SYSTEMS.values()]
+        words += sum(len(text.split()) for text in references)
+    return [words, *(f"{count / words:.0%}" for count in counts)]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--data", type=Path, help="a folder laid out as benchmarks/corpus.py says")
+    parser.add_argument("--model", default="openai/whisper-base")
+    parser.add_argument("--seed", type=int, default=20)
+    args = parser.parse_args()
+    corpus, transcribe = Corpus(args.data, args.seed), Whisper(args.model)
+    places = {"shared microphones": corpus.rooms()[::2], "a microphone each": corpus.rooms(close=True)[::2]}
+    rows = (
+        [f"{talk}, {place}", *word_error_rates(transcribe, corpus, rooms, spans)]
+        for talk, spans in SPANS.items()
+        for place, rooms in places.items()
+    )
+    print_table(f"Word error rate of {args.model}", ["Scenes", "Words", *SYSTEMS], rows)
+
+
+if __name__ == "__main__":
+    main()

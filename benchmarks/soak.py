@@ -1,6 +1,6 @@
 """Long runs: memory must stay flat, quality must not fall, and talkers must keep their outputs.
 
-    python benchmarks/soak.py [--live-minutes 30] [--api-hours 8]
+    python benchmarks/soak.py [--live-minutes 30] [--api-hours 8] [--drift-hours 2]
 
 The live run needs Linux, JACK and PortAudio. It records to a temporary file, with the console on a pseudo-terminal.
 """
@@ -23,6 +23,10 @@ from helpers import RATE, resampled, scores, seated, talk
 from jack_server import JackServer
 
 from rtbss import Separator
+from rtbss.audio import callbacks
+from rtbss.audio.bridge import CUSHION_SECONDS, Bridge
+from rtbss.dsp import ring
+from rtbss.dsp.shared import Pinned
 from rtbss.evaluation import scenes
 
 LOOP_SECONDS = 60
@@ -92,13 +96,37 @@ def live(minutes, loops):
     print("Live:", re.findall(r"Ran for .*", text)[-1].strip(), re.findall(r"late updates \d+", text)[-1])
 
 
+def two_clocks(hours, ppm):
+    """The bridge and the real playback callback, on simulated clocks that differ by `ppm`."""
+    rate, block = 44_100, 512
+    source, playback = ring.new_ring(LIVE_RATE), callbacks.new_playback(2, [0, 1], round(CUSHION_SECONDS * rate), rate)
+    bridge, pinned, (heard, played) = (
+        Bridge(source, LIVE_RATE, playback, rate),
+        Pinned(playback),
+        np.zeros((2, block, 2), "f"),
+    )
+    play, delays = callbacks.without_gil(callbacks.playback_callback()), []
+    for call in range(round(hours * 3600 * rate / block)):
+        while source.written[0] < call * block / rate * LIVE_RATE * (1 + ppm / 1e6):
+            ring.append(source, heard[:LIVE_PERIOD])
+        bridge.carry()
+        delays.append(1000 * bridge.queued_seconds)
+        play(0, played.ctypes.data, block, 0, 0, pinned.address)
+    minute = round(60 * rate / block)
+    early, late = np.mean(delays[minute : 2 * minute]), np.mean(delays[-minute:])
+    print(f"{ppm:+} ppm: {playback.dropouts[0]} dropouts; {early:.1f} ms queued early, {late:.1f} ms at the end")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--live-minutes", type=int, default=30)
     parser.add_argument("--api-hours", type=float, default=8)
+    parser.add_argument("--drift-hours", type=float, default=2)
     args, loops = parser.parse_args(), [minute(number) for number in range(5)]
     if args.api_hours:
         through_the_api(round(args.api_hours * 60), loops)
+    for ppm in (-200, 200) if args.drift_hours else ():
+        two_clocks(args.drift_hours, ppm)
     if args.live_minutes:
         live(args.live_minutes, loops)
 

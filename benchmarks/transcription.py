@@ -15,7 +15,7 @@ import numpy as np
 import peers
 import torch
 from corpus import RATE, Corpus, during, print_table, streamed
-from transformers import WhisperForConditionalGeneration, WhisperProcessor
+from transformers import WhisperForConditionalGeneration, WhisperProcessor, logging
 
 from rtbss.evaluation.scenes import LEVEL, image, mix
 
@@ -70,6 +70,7 @@ def main():
     parser.add_argument("--model", default="openai/whisper-base")
     parser.add_argument("--seed", type=int, default=20)
     args = parser.parse_args()
+    logging.set_verbosity_error()
     corpus, transcribe = Corpus(args.data, args.seed), Whisper(args.model)
     places = {"shared microphones": corpus.rooms()[::2], "a microphone each": corpus.rooms(close=True)[::2]}
     rows = (

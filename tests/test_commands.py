@@ -179,7 +179,11 @@ def test_mix_replay_and_score(voices, tmp_path):
     )
     assert max(row["sir"] for row in before) < 5 < 18 < min(row["sir"] for row in after)
     assert min(row["si_sdr"] for row in after) > 8
-    assert_refused(rtbss("score", out, "--reference", voices[1]), "8000 Hz")
+    odd = out.rename(tmp_path / "_$x^$.wav")
+    both = rtbss("score", mixture, odd, "--reference", reference, "--plot", tmp_path / "curves.svg").stdout
+    assert [line.split(": Talker")[0] for line in both.splitlines()] == [str(mixture)] * 2 + [str(odd)] * 2
+    assert odd.name in (tmp_path / "curves.svg").read_text()
+    assert_refused(rtbss("score", odd, "--reference", voices[1]), "8000 Hz")
 
 
 def test_mix_through_gains_and_responses(voices, tmp_path):

@@ -1,5 +1,6 @@
 """What PortAudio calls on its audio thread. Compiled, so it takes no GIL or lock, and cannot allocate."""
 
+import ctypes
 import functools
 import time
 from typing import Any, NamedTuple
@@ -165,6 +166,13 @@ def capture_callback() -> Any:
 def playback_callback() -> Any:
     """Plays what waits in a queue. Its user data is a pinned Playback."""
     return c_callback(_playback, SIGNATURE)
+
+
+def without_gil(callback: Any) -> Any:
+    """A callback as Python can call it, in place of PortAudio. Its pointers are passed as addresses."""
+    return ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 2, *[ctypes.c_ulong, ctypes.c_void_p] * 2)(
+        callback.address
+    )
 
 
 def logged_calls(capture: Capture, start: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The one reader of audio files. It decodes in pieces, and opens nothing but the file that it is given."""
 
 import contextlib
+import io
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Self
@@ -16,13 +17,22 @@ MOST_CHANNELS = 64
 _PIECE_FRAMES = 16_384
 
 
+class _File(io.FileIO):
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        """A damaged header can send FFmpeg anywhere. It expects a failure to be returned, not raised."""
+        try:
+            return super().seek(offset, whence)
+        except OSError:
+            return -1
+
+
 class Reader:
     def __init__(self, path: Path) -> None:
         self.path = path
         with contextlib.ExitStack() as self._resources, self._explained():
             if path.exists() and not path.is_file():
                 raise RtbssError("it is not a regular file: name an audio file")
-            file = self._resources.enter_context(path.open("rb"))
+            file = self._resources.enter_context(_File(path))
             if not file.read(1):
                 raise RtbssError("it is empty: name a recording")
             # Without the empty whitelist, a playlist could make FFmpeg open other files or URLs.

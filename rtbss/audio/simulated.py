@@ -1,7 +1,6 @@
 """A stand-in for a sound card: a thread that calls the real callback, paced by the clock."""
 
 import contextlib
-import ctypes
 import os
 import sys
 import threading
@@ -23,8 +22,7 @@ class SimulatedCard:
         self._rate = separator.rate
         self._capture = callbacks.new_capture(separator.path.address, (2, 2), [0, 1], [0, 1], separator.rate)
         self._pinned = Pinned(self._capture)
-        kinds = [ctypes.c_void_p] * 2 + [ctypes.c_ulong, ctypes.c_void_p] * 2
-        self._callback = ctypes.CFUNCTYPE(ctypes.c_int, *kinds)(callbacks.capture_callback().address)
+        self._callback = callbacks.without_gil(callbacks.capture_callback())
 
     def play(self, audio: np.ndarray, block: int, stop: threading.Event) -> np.ndarray:
         """Returns the seconds that the callback spent on each block of `audio` (frames, 2) float32.

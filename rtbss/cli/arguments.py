@@ -125,8 +125,7 @@ def _latency(command: argparse.ArgumentParser) -> None:
     _delay(command)
     _suppress(command)
     _json(command, "print the figures as JSON")
-    command.add_argument("--plot", type=Path, metavar="FILE", help="draw the callback's times, as .png, .svg or .pdf")
-    _force(command)
+    _plot(command, "the callback's times")
     group = command.add_argument_group("a real device")
     group.add_argument("--loopback", action="store_true", help="play quiet noise, record it, and time the round trip")
     group.add_argument("--device", help=_DEVICE_HELP)
@@ -151,10 +150,11 @@ def _mix(command: argparse.ArgumentParser) -> None:
 
 def _score(command: argparse.ArgumentParser) -> None:
     """measure SDR, SIR and SI-SDR against references"""
-    command.add_argument("file", type=Path, help="two outputs, one on each channel")
+    command.add_argument("files", type=Path, nargs="+", metavar="FILE", help="two outputs, one on each channel")
     _reference(command, "as `rtbss mix` saves them, or one channel for each talker", required=True)
     command.add_argument("--start", type=_number(float, 0), default=0, help="skip this many seconds of learning")
     _json(command, "print the scores as JSON")
+    _plot(command, "each file's learning curve")
 
 
 def _channels(command: argparse.ArgumentParser) -> None:
@@ -177,6 +177,11 @@ def _json(command: argparse.ArgumentParser, what: str = "print the status as one
 
 def _reference(command: argparse.ArgumentParser, what: str, required: bool = False) -> None:
     command.add_argument("--reference", type=Path, nargs="+", metavar="FILE", required=required, help=what)
+
+
+def _plot(command: argparse.ArgumentParser, what: str) -> None:
+    command.add_argument("--plot", type=Path, metavar="FILE", help=f"draw {what}, as .png, .svg or .pdf")
+    _force(command)
 
 
 def _force(command: Any) -> None:

@@ -6,7 +6,7 @@ import time
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
-from rtbss.audio.places import check_outputs
+from rtbss.cli import plots
 from rtbss.cli.messages import complain, printable
 from rtbss.cli.setup import new_separator
 from rtbss.errors import RtbssError
@@ -34,10 +34,7 @@ def _survey(args: Namespace) -> None:
     if not hasattr(time, "CLOCK_MONOTONIC"):
         raise RtbssError("this system has no clock that the callback can read: use --loopback, or Linux or macOS")
     if args.plot:
-        from rtbss.cli import latency_plot
-
-        latency_plot.check(args.plot)
-        check_outputs([args.plot], [], args.force)
+        plots.check(args.plot, [], args.force)
     results = []
     for settings in choices:
         for rate in dict.fromkeys(args.rate or _RATES):
@@ -51,7 +48,7 @@ def _survey(args: Namespace) -> None:
     if not all(result.realtime_priority for result in results):
         complain("the callback had no real-time priority, so its worst times may be longer than a device's thread's")
     if args.plot:
-        latency_plot.draw(results, args.plot)
+        plots.draw_latency(results, args.plot)
 
 
 def _measure(settings: Settings, rate: int, blocks: set[int], seconds: float) -> "Measurement":

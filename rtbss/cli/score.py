@@ -1,32 +1,39 @@
 """`rtbss score`"""
 
+import functools
 import json
 from argparse import Namespace
 
 from rtbss.audio.reader import read_whole
+from rtbss.cli import plots
+from rtbss.cli.messages import printable
 from rtbss.errors import RtbssError
 from rtbss.evaluation.references import read_references
-from rtbss.evaluation.scores import score
+from rtbss.evaluation.scores import learning_curve, score
+
+_LINE = "Talker {talker}, on output {output}: SDR {sdr:.1f} dB, SIR {sir:.1f} dB, SI-SDR {si_sdr:.1f} dB"
 
 
 def run(args: Namespace) -> None:
-    outputs, rate = read_whole(args.file)
-    if outputs.shape[1] != 2:
-        raise RtbssError(f"{args.file} has {outputs.shape[1]} channels: give both outputs, one on each of two")
-    images = read_references(args.reference, rate)
-    part = slice(round(args.start * rate), min(len(outputs), len(images)))
-    rows = [
-        {"talker": talker, "output": output + 1, "sdr": sdr, "sir": sir, "si_sdr": si_sdr}
-        for talker, (sdr, sir, si_sdr, output) in enumerate(
-            zip(*(figures.tolist() for figures in score(outputs[part], images[part])), strict=True), 1
-        )
-    ]
+    if args.plot:
+        plots.check(args.plot, [*args.files, *args.reference], args.force)
+    references_at = functools.cache(functools.partial(read_references, args.reference))
+    rows, curves = [], {}
+    for file in args.files:
+        outputs, rate = read_whole(file)
+        if outputs.shape[1] != 2:
+            raise RtbssError(f"{file} has {outputs.shape[1]} channels: give both outputs, one on each of two")
+        images = references_at(rate)[: len(outputs)]
+        outputs, start = outputs[: len(images)], round(args.start * rate)
+        figures = (column.tolist() for column in score(outputs[start:], images[start:]))
+        for talker, (sdr, sir, si_sdr, output) in enumerate(zip(*figures, strict=True), 1):
+            row = {"file": str(file), "talker": talker, "output": output + 1, "sdr": sdr, "sir": sir, "si_sdr": si_sdr}
+            rows.append(row)
+            if not args.json:
+                print(f"{printable(file)}: " * (len(args.files) > 1) + _LINE.format(**row), flush=True)
+        if args.plot:
+            curves[file] = learning_curve(outputs, images, rate)
     if args.json:
         print(json.dumps(rows))
-        return
-    for row in rows:
-        print(
-            "Talker {talker}, on output {output}: SDR {sdr:.1f} dB, SIR {sir:.1f} dB, SI-SDR {si_sdr:.1f} dB".format(
-                **row
-            )
-        )
+    if args.plot:
+        plots.draw_curves(curves, args.plot)

@@ -1,6 +1,5 @@
 """BSS Eval's SDR and SIR, and SI-SDR, from fast_bss_eval."""
 
-import itertools
 import math
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from rtbss.errors import RtbssError, optional
 _LEAST_FRAMES = 4096  # well over BSS Eval's 512 taps
 _MOST_FRAMES = 1_000_000  # at a time: the library needs 600 bytes for each
 _AUDIBLE = 1e-3  # of a talker's power in their loudest part
+_CURVE_SECONDS = 2
 _MOST_DB = 120
 
 
@@ -30,15 +30,25 @@ def score(outputs: np.ndarray, images: np.ndarray) -> Scores:
     """
     if len(outputs) < _LEAST_FRAMES:
         raise RtbssError(f"there are {len(outputs)} frames to score: give at least {_LEAST_FRAMES}")
-    count = math.ceil(len(outputs) / _MOST_FRAMES)
+    found = [scores for scores in _in_parts(outputs, images, math.ceil(len(outputs) / _MOST_FRAMES)) if scores]
+    if not found:
+        raise RtbssError("a talker is silent in the references: score a part in which both speak")
+    sdr, sir, si_sdr, order = np.mean(found, 0)
+    return Scores(sdr, sir, si_sdr, order.argsort(kind="stable"))
+
+
+def learning_curve(outputs: np.ndarray, images: np.ndarray, rate: int) -> np.ndarray:
+    """(windows, 3): each one's middle in seconds, and its mean SDR and SIR, which are NaN unless both speak."""
+    count = max(1, len(outputs) // (_CURVE_SECONDS * rate))
+    means = [(one.sdr.mean(), one.sir.mean()) if one else (np.nan, np.nan) for one in _in_parts(outputs, images, count)]
+    return np.column_stack([(np.arange(count) + 0.5) * len(outputs) / rate / count, means])
+
+
+def _in_parts(outputs: np.ndarray, images: np.ndarray, count: int) -> list[Scores | None]:
     parts = list(zip(np.array_split(outputs, count), np.array_split(images, count), strict=True))
     powers = np.array([np.einsum("ftm,ftm->t", images, images, dtype=float) for _, images in parts])
     both_speak = (powers > _AUDIBLE * powers.max(0)).all(1)
-    if not both_speak.any():
-        raise RtbssError("a talker is silent in the references: score a part in which both speak")
-    found = np.array([_score(*part) for part in itertools.compress(parts, both_speak)])
-    sdr, sir, si_sdr, order = found.mean(0)
-    return Scores(sdr, sir, si_sdr, order.argsort(kind="stable"))
+    return [_score(*part) if wanted else None for part, wanted in zip(parts, both_speak, strict=True)]
 
 
 def _score(outputs: np.ndarray, images: np.ndarray) -> Scores:

@@ -3,20 +3,37 @@
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
 
 from rtbss.dsp import ring
 from rtbss.dsp.shared import observe, publish
 from rtbss.methods.complexity_gradient import GradientLearner
 from rtbss.methods.kma import own_microphone_matrix
 from rtbss.methods.learner import Learner
-from rtbss.offer import INPUT, KMA
+from rtbss.offer import INPUT, KMA, Offer
 from rtbss.path import Path
 from rtbss.settings import Settings
+from rtbss.timing import Timing
 
 _POLL_SECONDS = 0.005  # the audio thread may not signal, so the updater looks
 _MOST_BEHIND = 16  # ticks; further back, an updater that cannot keep up skips to the present
 _TIMED_TICKS = 512
+
+
+class Method(Protocol):
+    @property
+    def state(self) -> str: ...
+
+    def tick(self, frames: np.ndarray, weights: np.ndarray) -> Offer:
+        """Takes one tick of input (frames, 2) and KMA's matrix at its end, and says what should play."""
+
+
+# `Learner` serves the rest, so that changes among them keep what was learned.
+_OTHER_LEARNERS: dict[str, Callable[[Timing, Offer], Method]] = {"complexity-gradient": GradientLearner}
 
 
 class Updater:
@@ -31,7 +48,7 @@ class Updater:
         self._done = 0  # ticks
         self._restart_kma = False
         self._offer = path.playing
-        self.learner: Learner | GradientLearner | None = None
+        self.learner: Method | None = None
         self._choose_learner()
 
     @property
@@ -70,9 +87,9 @@ class Updater:
         method, timing, playing = self.method, self._path.timing, self._offer
         if playing is KMA:
             playing = replace(KMA, filters=own_microphone_matrix(self._path.state.kma.weights))
-        if method == "complexity-gradient":
-            if not isinstance(self.learner, GradientLearner):
-                self.learner = GradientLearner(timing, playing)
+        if kind := _OTHER_LEARNERS.get(method):
+            if type(self.learner) is not kind:
+                self.learner = kind(timing, playing)
         elif isinstance(self.learner, Learner):
             self.learner.method = method
         elif method != "kma" or self.learner:

@@ -28,4 +28,5 @@ class Timing:
 
     @property
     def taps(self) -> int:
-        return FILTER_TICKS * self.tick + self.delay // self.partition * self.partition
+        """The most that an offer may have, its delay included."""
+        return FILTER_TICKS * self.tick + self.delay

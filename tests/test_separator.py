@@ -126,6 +126,10 @@ def test_bad_options_are_named(options):
         Separator(**{"rate": RATE} | options)
 
 
+def test_filters_of_full_length_at_a_long_odd_latency():
+    assert scores(ROOM, separated(ROOM.mixture, latency_ms=150.3), 6, 10).sir.min() > 17
+
+
 def test_reset_is_a_new_start():
     separator, x = Separator(RATE), ROOM.mixture[span(0, 3)]
     first = separator.process(x)

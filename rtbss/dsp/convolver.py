@@ -52,6 +52,7 @@ def set_filters(convolver: Convolver, slot: int, filters: np.ndarray) -> None:
     """Loads `filters` (2 outputs, 2 microphones, taps) into a slot that is not playing."""
     size, taps = len(convolver.basis), filters.shape[-1]
     partitions = (taps - 1) // size
+    assert partitions <= convolver.line.shape[1], "the kernels check no bounds"
     padded = np.zeros((2, 2, (partitions + 1) * size), np.float32)
     np.multiply(filters, abs(filters) > _NEGLIGIBLE_TAP, out=padded[..., :taps])
     convolver.heads[slot] = padded[..., size - 1 :: -1]

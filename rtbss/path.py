@@ -77,7 +77,7 @@ def _first_offer(settings: Settings) -> Offer:
 def _kind(offer: Offer, settings: Settings) -> int:
     if offer.method != "kma":
         return UNTOUCHED if offer is INPUT else FIR
-    if settings.preset == "paper" and settings.method == "kma":
+    if settings.preset == "paper":
         return FOLLOW_KMA_UNSCALED
     return FOLLOW_KMA_SWAPPED if offer.swapped else FOLLOW_KMA
 

@@ -49,6 +49,7 @@ class Updater:
         self._restart_kma = False
         self._offer = path.playing
         self.learner: Method | None = None
+        self._learners: dict[object, Method] = {}  # those not in use wait, with what they have learned
         self._choose_learner()
 
     @property
@@ -72,6 +73,7 @@ class Updater:
         if self.forget:
             # KMA restarts a tick later, once it has been faded out.
             self.forget, self._restart_kma, self.learner, self._offer = False, True, None, INPUT
+            self._learners.clear()
             return
         if self._restart_kma:
             self._restart_kma = False
@@ -87,13 +89,13 @@ class Updater:
         method, timing, playing = self.method, self._path.timing, self._offer
         if playing is KMA:
             playing = replace(KMA, filters=own_microphone_matrix(self._path.state.kma.weights))
-        if kind := _OTHER_LEARNERS.get(method):
-            if type(self.learner) is not kind:
-                self.learner = kind(timing, playing)
-        elif isinstance(self.learner, Learner):
+        if method != "kma" or self._learners:
+            kind = _OTHER_LEARNERS.get(method)
+            if kind not in self._learners:
+                self._learners[kind] = kind(timing, playing) if kind else Learner(timing, method, playing)
+            self.learner = self._learners[kind]
+        if isinstance(self.learner, Learner):
             self.learner.method = method
-        elif method != "kma" or self.learner:
-            self.learner = Learner(timing, method, playing)
         if self.learner:
             publish(self._path.state.convolving, 1)
 

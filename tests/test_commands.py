@@ -195,3 +195,21 @@ def test_mix_through_gains_and_responses(voices, tmp_path):
     rtbss("mix", *voices, "-o", tmp_path / "room.wav", "--responses", *[tmp_path / "late.wav"] * 2)
     images = read(tmp_path / "room.reference.wav")
     assert decibels(images[2:, 1] - images[:-2, 0], images[:, 0]) < -80
+
+
+def test_a_signal_ends_a_replay_whose_reader_has_stalled(recording):
+    command = [*RTBSS, "replay", recording, "--speed", "0", "-o", "-"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as replay:
+        try:
+            replay.stdout.read(1)
+            replay.terminate()
+            assert replay.wait(20) == 130
+        finally:
+            replay.kill()
+
+
+def test_impossible_names_get_one_line(recording, tmp_path):
+    (tmp_path / "loop.wav").symlink_to("loop.wav")
+    assert_refused(rtbss("replay", recording, "-o", tmp_path / "loop.wav"), "loop.wav")
+    assert_refused(rtbss("replay", recording, "-o", tmp_path / f"{'x' * 300}.wav"), "too long")
+    assert_refused(rtbss("separate", tmp_path / f"{'x' * 300}.wav"), "too long")

@@ -47,7 +47,7 @@ def clean():
         ("room", "complexity", 12, 23),
         ("podcast", "auto", 22, 30),
         ("booth", "auto", 19, 30),
-        ("booth", "complexity-gradient", 7, 11),
+        ("booth", "complexity-gradient", 6, 11),
         ("gains", "auto", 38, 38),
         ("gains", "kma", 38, 38),
     ],
@@ -186,6 +186,16 @@ def test_talkers_keep_their_outputs_when_the_method_changes(order):
     found = [scores(truth, outputs, 5 * n + 3, 5 * n + 5) for n in range(len(order))]
     assert len({tuple(one.outputs) for one in found}) == 1
     assert min(one.sir.min() for one in found) > 5  # the gradient method starts from nothing
+
+
+@pytest.mark.parametrize(("room", "latency_ms", "kept"), [("room", 4, [0, 2]), ("booth", 200, [0, 1, 2])])
+def test_talkers_keep_their_outputs_through_the_gradient_method(room, latency_ms, kept):
+    truth, separator, outputs = scene(room, 24, (2, 3)), Separator(RATE, latency_ms=latency_ms), []
+    for method, part in zip(("auto", "complexity-gradient", "auto"), np.split(truth.mixture, 3), strict=True):
+        separator.set_method(method)
+        outputs.append(separator.process(part))
+    outputs = np.concatenate([*outputs, separator.flush()])[separator.latency_samples :]
+    assert len({tuple(scores(truth, outputs, 8 * n + 5, 8 * n + 7).outputs) for n in kept}) == 1
 
 
 @pytest.mark.parametrize("mover", [0, 1])

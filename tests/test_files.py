@@ -108,3 +108,13 @@ def test_a_recording_carries_on_past_4_gb(tmp_path):
         unfinished.seek(frames)
         np.testing.assert_array_equal(unfinished.read(dtype="float32"), AUDIO)
     writer.close()
+
+
+@pytest.mark.parametrize(("container", "kept"), [("WAV", 44 + 32_768 + 2), ("FLAC", -700)])
+def test_a_file_cut_in_its_last_packet_gives_what_comes_before(tmp_path, container, kept):
+    path, audio = tmp_path / "cut", np.random.default_rng(0).integers(-9999, 9999, (40_000, 2), np.int16)
+    sf.write(path, audio, 16_000, format=container)
+    path.write_bytes(path.read_bytes()[:kept])
+    found = read_whole(path)[0]
+    assert len(found) >= 8192
+    np.testing.assert_array_equal(found * 32_768, audio[: len(found)])

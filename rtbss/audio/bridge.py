@@ -7,7 +7,7 @@ from rtbss.audio.callbacks import Playback
 from rtbss.dsp import ring
 from rtbss.dsp.shared import observe
 
-CUSHION_SECONDS = 0.06  # outlasts the pauses of a Python thread, and the blocks of both devices
+CUSHION_SECONDS = 0.06  # outlasts the pauses of a Python thread, and the usual blocks of both devices
 _MOST_DRIFT = 2e-3  # ten times the worst of ordinary clocks, and still too little to hear as pitch
 _SMOOTHING_SECONDS = 1.0  # the queue's length jumps with every block
 _SETTLING_SECONDS = 8.0
@@ -18,6 +18,7 @@ class Bridge:
         self._source, self._rate, self._playback, self._playback_rate = source, rate, playback, playback_rate
         self._resampler = soxr.ResampleStream(rate * (1 + 2 * _MOST_DRIFT), playback_rate, 2, vr=True)
         self._resampler.set_io_ratio(rate, playback_rate)
+        self._cushion = playback.cushion / playback_rate
         self._next = observe(source.written)
         self._excess = 0.0  # seconds in the queue beyond the cushion, smoothed
         self.drift = 0.0  # how much faster the source's clock runs
@@ -29,7 +30,7 @@ class Bridge:
     def carry(self) -> None:
         """Moves on whatever is new. Call it every few milliseconds."""
         stop = observe(self._source.written)
-        room = round((3 * CUSHION_SECONDS - self.queued_seconds) * self._rate)
+        room = round((3 * self._cushion - self.queued_seconds) * self._rate)
         start = max(self._next, stop - room)  # after a stall, skipping is better than lagging for minutes
         self._next = stop
         if start < stop and (frames := ring.read(self._source, start, stop)) is not None:
@@ -39,7 +40,7 @@ class Bridge:
 
     def _steer(self, seconds: float) -> None:
         """A critically damped PI loop."""
-        self._excess += (self.queued_seconds - CUSHION_SECONDS - self._excess) * seconds / _SMOOTHING_SECONDS
+        self._excess += (self.queued_seconds - self._cushion - self._excess) * seconds / _SMOOTHING_SECONDS
         self.drift += self._excess * seconds / (2 * _SETTLING_SECONDS) ** 2
         self.drift = float(np.clip(self.drift, -_MOST_DRIFT, _MOST_DRIFT))
         haste = float(np.clip(self.drift + self._excess / _SETTLING_SECONDS, -_MOST_DRIFT, _MOST_DRIFT))

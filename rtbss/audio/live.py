@@ -53,6 +53,7 @@ class Live:
         self._stop = threading.Event()
         self._tender = threading.Thread(target=self._tend, name="rtbss tender", daemon=True)
         self._calls_seen = 0
+        self._away_until = 0.0  # the time before which an absence has been counted
         self._progress = [(0, time.monotonic())] * 2  # of each stream: a count, and when it last changed
         self._open()
 
@@ -61,8 +62,9 @@ class Live:
         sides, channels = (wiring.source, wiring.listener if self._duplex else None), capture[1:3]
         self._streams.append(Stream(sides, channels, rate, wiring.block, callbacks.capture_callback(), Pinned(capture)))
         if (listener := wiring.listener) and not self._duplex:
-            cushion, count = round(CUSHION_SECONDS * listener.rate), min(listener.outputs, 2)
-            self._playback = callbacks.new_playback(count, wiring.ears, cushion, listener.rate)
+            cushion = round((CUSHION_SECONDS + (wiring.block or 0) / rate) * listener.rate)
+            count = min(listener.outputs, 2)
+            self._playback = callbacks.new_playback(count, wiring.ears, cushion, 4 * cushion)
             callback, state = callbacks.playback_callback(), Pinned(self._playback)
             self._streams.append(Stream((None, listener), (0, count), listener.rate, None, callback, state))
             self._bridge = Bridge(capture.played, rate, self._playback, listener.rate)
@@ -85,11 +87,6 @@ class Live:
     def dropouts(self) -> int:
         return self.losses.dropouts + (observe(self._playback.dropouts) if self._playback else 0)
 
-    @property
-    def claimed_latency(self) -> float:
-        """Seconds that the devices say they add."""
-        return sum(stream.claimed_latency for stream in self._streams) + CUSHION_SECONDS * bool(self._bridge)
-
     def lost_device(self) -> Device | None:
         counts = [
             observe(self.capture.calls),
@@ -105,14 +102,15 @@ class Live:
     def reconnect(self) -> bool:
         """Tries once to open the same devices again. The time away counts as lost frames."""
         self._close_streams()
-        portaudio.rescan()
         try:
+            portaudio.rescan()
             named = {(device.name, device.host): device for device in portaudio.devices()}
             source, listener = self.wiring.source, self.wiring.listener
             listener = named[listener.name, listener.host] if listener else None
             self.wiring = replace(self.wiring, source=named[source.name, source.host], listener=listener)
             self._open()
-            away = time.monotonic() - self._progress[0][1]
+            since, self._away_until = max(self._progress[0][1], self._away_until), time.monotonic()
+            away = self._away_until - since
             self.losses.restart(self._separator.path.frames, round(away * self._separator.rate))
             self._start_streams()
         except (KeyError, RtbssError):

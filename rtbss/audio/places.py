@@ -23,7 +23,9 @@ def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path], force: bool) 
 
 
 def _same_file(first: Path, second: Path) -> bool:
-    return first.samefile(second) if first.exists() and second.exists() else first.resolve() == second.resolve()
+    if first.exists() and second.exists():
+        return first.samefile(second)
+    return os.path.realpath(first) == os.path.realpath(second)
 
 
 def _check_place(path: Path) -> None:

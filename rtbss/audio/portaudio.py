@@ -184,8 +184,10 @@ def rescan() -> None:
             library._lib, library._initialized = library._ffi.dlopen(copy), 0
     with contextlib.suppress(library.PortAudioError):
         library._terminate()
-    with contextlib.suppress(library.PortAudioError):
+    try:
         library._initialize()
+    except library.PortAudioError as error:
+        raise RtbssError(f"PortAudio did not start again ({error}): check that the sound server is running") from None
 
 
 @functools.cache

@@ -80,12 +80,23 @@ class Reader:
                 raise RtbssError("it holds no samples: name a recording")
 
     def _decoded(self) -> Iterator[av.AudioFrame | None]:
-        for frame in self._container.decode(self._stream):
+        for frame in self._frames():
             if (frame.sample_rate, frame.layout.nb_channels) != (self.rate, self.channels):
                 raise RtbssError("its rate or channels change part of the way through: convert it to WAV first")
             frame.pts = None  # the samples are taken as they come, whatever times they claim
             yield frame
         yield None
+
+    def _frames(self) -> Iterator[av.AudioFrame]:
+        """A recording may be cut in its last packet, and joined MP3s have tags between them. Neither is damage."""
+        failure = None
+        for packet in self._container.demux(self._stream):
+            if failure and packet.size:
+                raise failure
+            try:
+                yield from packet.decode()
+            except av.InvalidDataError as error:
+                failure = None if bytes(packet).startswith((b"ID3", b"TAG")) else error
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:

@@ -69,6 +69,8 @@ class Recorder:
         """Waits until all that was put has been written, or for `patience` seconds."""
         self._queue.put(None)
         self._thread.join(patience)
+        if self._thread.is_alive():
+            self._outputs.abandon()
 
     def _write(self) -> None:
         synced = time.monotonic()

@@ -47,7 +47,7 @@ def _number(kind: type, lowest: float, highest: float = math.inf) -> Callable[[s
 
 
 _RATE = _number(int, LOWEST_RATE, HIGHEST_RATE)
-_BLOCK, _DEVICE_BLOCK = _number(int, 1, 1 << 20), _number(int, 1, 16_384)
+_BLOCK, _DEVICE_BLOCK = _number(int, 1, 1 << 20), _number(int, 1, 4096)
 _DEVICE_HELP = "the input: an index or a piece of a name (default: the system's)"
 
 

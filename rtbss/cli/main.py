@@ -6,10 +6,8 @@ import os
 import sys
 
 from rtbss.cli.arguments import parser
-from rtbss.cli.messages import complain
+from rtbss.cli.messages import INTERRUPTED, complain, discard_output
 from rtbss.errors import ReaderGoneError, RtbssError
-
-INTERRUPTED = 130
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -19,7 +17,9 @@ def main(argv: list[str] | None = None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin beside the audio thread
     args = parser().parse_args(argv)
     try:
-        return importlib.import_module(f"rtbss.cli.{args.command}").run(args) or 0
+        status = importlib.import_module(f"rtbss.cli.{args.command}").run(args)
+        sys.stdout.flush()
+        return status or 0
     except RtbssError as error:
         complain(str(error))
         return 1
@@ -27,7 +27,12 @@ def main(argv: list[str] | None = None) -> int:
         complain("there is not enough memory for this: close other programs, or use a shorter recording")
         return 1
     except (ReaderGoneError, BrokenPipeError):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python's last flush would complain
+        discard_output()  # or Python's last flush would complain
         return 0
+    except OSError as error:
+        discard_output()
+        place = error.filename or "standard input or output"
+        complain(f"cannot use {place}: {error.strerror or error}: check the name, the permissions and the free space")
+        return 1
     except KeyboardInterrupt:
         return INTERRUPTED

@@ -1,7 +1,10 @@
 """Lines for people."""
 
 import contextlib
+import os
 import sys
+
+INTERRUPTED = 130  # the exit status
 
 
 def printable(text: object) -> str:
@@ -12,6 +15,11 @@ def printable(text: object) -> str:
 def complain(message: str) -> None:
     with contextlib.suppress(OSError):  # the terminal may be gone
         print(f"rtbss: {printable(message)}", file=sys.stderr, flush=True)
+
+
+def discard_output() -> None:
+    """From now on, nothing that is written to standard output can fail or wait."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
 def clock(seconds: float) -> str:

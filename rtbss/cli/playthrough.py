@@ -9,8 +9,7 @@ import numpy as np
 from rtbss.audio.feed import Feed
 from rtbss.audio.outputs import STDOUT, Outputs, Plan
 from rtbss.cli.console import Console
-from rtbss.cli.main import INTERRUPTED
-from rtbss.cli.messages import clock, complain, decibels
+from rtbss.cli.messages import INTERRUPTED, clock, complain, decibels
 from rtbss.cli.setup import stop_on_signals
 from rtbss.errors import RtbssError
 from rtbss.evaluation.truth import TrueSir
@@ -25,7 +24,7 @@ def play_through(
     pieces: Iterable[np.ndarray], separator: Separator, plan: Plan, args: Namespace, title: str, truth: TrueSir | None
 ) -> int:
     """Returns the exit status."""
-    rate, stop = separator.rate, stop_on_signals()
+    rate, stop = separator.rate, stop_on_signals(end_pipe=plan.path == STDOUT)
     block = args.block or round(rate * (_PACED_SECONDS if args.speed else _FLAT_OUT_SECONDS))
     step = block * max(1, round(rate * _PACED_SECONDS / block))
     console = Console(separator, title, args.json, plan.path == STDOUT, stop)

@@ -1,6 +1,8 @@
 """`rtbss separate`"""
 
+import contextlib
 import json
+import os
 import sys
 import threading
 from argparse import Namespace
@@ -35,7 +37,6 @@ def run(args: Namespace) -> int:
         *columns,
         console=Console(stderr=True),
         transient=True,
-        disable=not sys.stderr.isatty(),
         redirect_stdout=sys.stdout.isatty(),
     )
     task = bar.add_task(f"Separating {len(jobs)} recording{'s' * (len(jobs) > 1)}", total=len(jobs))
@@ -59,7 +60,7 @@ def run(args: Namespace) -> int:
         finally:
             bar.advance(task, 1 - shown)
 
-    with bar, ThreadPoolExecutor(args.jobs) as pool:
+    with bar if sys.stderr.isatty() else contextlib.nullcontext(), ThreadPoolExecutor(args.jobs) as pool:
         try:
             for job, result in zip(jobs, pool.map(attempt, jobs), strict=True):
                 statuses.add(_tell(job, result, args.json))
@@ -100,15 +101,16 @@ def _jobs(args: Namespace) -> list[Job]:
         )
     folders = [args.output if into_folder else sources[0].parent for sources in recordings]
     stems = Counter(
-        (folder.resolve(), sources[0].stem.casefold()) for folder, sources in zip(folders, recordings, strict=True)
+        (os.path.realpath(folder), sources[0].stem.casefold())
+        for folder, sources in zip(folders, recordings, strict=True)
     )
     jobs = []
     for folder, sources in zip(folders, recordings, strict=True):
         # talk.wav and talk.mp3 must not share an output.
-        stem = sources[0].stem if stems[folder.resolve(), sources[0].stem.casefold()] == 1 else sources[0].name
+        stem = sources[0].stem if stems[os.path.realpath(folder), sources[0].stem.casefold()] == 1 else sources[0].name
         path = args.output if args.output and not into_folder else folder / f"{stem}{_MARK}.wav"
         jobs.append(Job(sources, replace(plan_from(args), path=path), args.channels, args.suppress, args.report))
-    path, count = Counter(str(job.outputs[0].resolve()).casefold() for job in jobs).most_common(1)[0]
+    path, count = Counter(os.path.realpath(job.outputs[0]).casefold() for job in jobs).most_common(1)[0]
     if count > 1:
         raise RtbssError(f"{count} recordings would be written to {path}: separate them into different folders")
     return jobs

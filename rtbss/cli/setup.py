@@ -9,7 +9,7 @@ from dataclasses import asdict, fields
 from typing import TYPE_CHECKING, Any
 
 from rtbss.audio.outputs import Plan
-from rtbss.cli.messages import complain
+from rtbss.cli.messages import complain, discard_output
 from rtbss.settings import Settings
 
 if TYPE_CHECKING:
@@ -56,12 +56,21 @@ def announce_compiling() -> None:
     event.register("numba:compile", Announcer())
 
 
-def stop_on_signals() -> threading.Event:
-    """Ctrl-C, SIGTERM and SIGHUP only set this event, so that no write is cut short."""
+def stop_on_signals(end_pipe: bool = False) -> threading.Event:
+    """Ctrl-C, SIGTERM and SIGHUP only set this event, so that no write is cut short.
+
+    With `end_pipe` they also give up standard output, whose reader may have stalled.
+    """
     stop = threading.Event()
+
+    def handle(*_: object) -> None:
+        stop.set()
+        if end_pipe:
+            discard_output()
+
     for number in ENDING_SIGNALS:
         if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, lambda *_: stop.set())
+            signal.signal(number, handle)
     return stop
 
 

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import inspect
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -59,12 +60,11 @@ def _cached(function: Function, compiler: Callable[..., Any]) -> Function:
 @functools.cache
 def _fingerprint(name: str) -> str:
     module = sys.modules[name]
-    homes = {
-        value.__name__ if inspect.ismodule(value) else str(getattr(value, "__module__", ""))
-        for value in vars(module).values()
-    }
-    digest = hashlib.sha256(Path(inspect.getfile(module)).read_bytes())
-    for home in sorted(homes - {name}):
-        if home.startswith("rtbss."):
+    source = Path(inspect.getfile(module)).read_text(encoding="utf-8")
+    homes = {value.__name__ for value in vars(module).values() if inspect.ismodule(value)}
+    homes |= set(re.findall(r"^from (rtbss\S*) import", source, re.MULTILINE))
+    digest = hashlib.sha256(source.encode())
+    for home in sorted(homes):
+        if home.startswith("rtbss.") and not hasattr(sys.modules[home], "__path__"):  # a package holds no code
             digest.update(_fingerprint(home).encode())
     return digest.hexdigest()[:12]

@@ -96,7 +96,9 @@ class Fit:
 
     def rows_of(self, filters: np.ndarray) -> np.ndarray:
         """The response at this fit's bins of `filters` (2, 2, taps), or of a matrix."""
-        response = fft.rfft(filters.reshape(2, 2, -1), self.grid.size)[..., : self.grid.bins]
+        size, taps = self.grid.size, filters.reshape(2, 2, -1)
+        folded = np.pad(taps, ((0, 0), (0, 0), (0, -taps.shape[-1] % size))).reshape(2, 2, -1, size).sum(2)
+        response = fft.rfft(folded)[..., : self.grid.bins]
         return np.ascontiguousarray(response.transpose(2, 0, 1), complex)
 
     def is_opposite(self, other: np.ndarray) -> bool:

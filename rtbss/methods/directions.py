@@ -25,6 +25,7 @@ _REMEMBERED = 80  # segments
 _TELLING = 3.0  # standard deviations that a segment's best delay must reach
 _MARGIN = 1.0  # standard deviations by which a segment must prefer the second delay before it counts
 _CONVINCED = 2.5  # the sum of what is left over
+_BY_CHANCE = 0.075  # for each segment: twice the most that a lone talker's echoes have added up to
 _BALANCE_BINS = 8  # a head shades high frequencies more, so balances are compared band by band
 _APART_DB = 17  # from the balance so far: a microphone for each talker
 _IN_PHASE, _IN_PHASE_APART_DB = 0.98, 3  # with neither delay nor echo, a small shift is already sure
@@ -57,7 +58,8 @@ class Directions:
         in_phase = abs(phases.real.sum(1)) > _IN_PHASE * abs(phases).sum(1)
         shifts = np.abs([self._shift_db(segment) for segment in balances])
         apart = bool((shifts > np.where(in_phase, _IN_PHASE_APART_DB, _APART_DB)).any())
-        return apart or _second_direction(self._scores[: self._count]) > _CONVINCED
+        scores = self._scores[: self._count]
+        return apart or _second_direction(scores) > max(_CONVINCED, _BY_CHANCE * len(scores))
 
     def _shift_db(self, balances: np.ndarray) -> float:
         """How far one segment's balance between the microphones is from that of those before it."""

@@ -12,6 +12,7 @@ _UNDO = 10 ** (-_DECIBELS / 20)
 _UNCHANGED = len(_DECIBELS) // 2
 _HIGHEST_HZ = 4000
 _WORTH = 0.5  # nats per band that undoing a change must save
+_LARGEST_FACTOR = 1e5  # so that the product over all bands stays finite
 _SURE_TICKS = 3
 _MEASURED_TICKS = 10
 
@@ -79,5 +80,5 @@ def _code_lengths(frame: np.ndarray, meters: np.ndarray, edges: np.ndarray, undo
             scale = 1 / np.sqrt(a * b)
             a, b, c = a * scale, b * scale, total(cross) * scale
             for i in range(len(undo)):
-                products[i] *= max(a * inverse[i] + c + b * undo[i], 1e-4)
+                products[i] *= min(max(a * inverse[i] + c + b * undo[i], 1e-4), _LARGEST_FACTOR)
     return np.log(products) / (len(edges) - 1)

@@ -15,6 +15,9 @@ from rtbss.offer import Offer
 from rtbss.timing import Timing
 
 _SETTLED_AGE = 10  # moments, before which a fit cannot measure a gain
+# Ticks' worth of cells that each row must have cancelled. Until then the fit may be of one talker and their echo,
+# and a newcomer would pass for a change of gain.
+KNOWN = 0.5
 _TRIAL_AGE = 64  # the room before a move is heard out until the new one is this old, and whenever that surprises
 _WORTH_KEEPING_AGE = 48
 # The former room returns if its changed row cancels this much of what the present one's does, for long enough.
@@ -23,6 +26,7 @@ _CHANCE = 0.02  # share of cells that any row cancels
 _RETURN = 0.6  # ticks' worth of cancelled cells
 _RETURN_TICKS = 6  # about how long that takes
 _CONTRAST = 0.85  # share of a frame's bins. No single talker gives both outputs frames that are this pure
+_PURE_SHARE = 0.05  # of the frames, and at least two ticks' worth: a long monologue has a few by chance
 _CONTRAST_AGE = 8
 
 
@@ -33,6 +37,7 @@ class Tracker:
         self.renewed = False  # the offer's record so far says nothing of how it will do now
         self.cancelled = np.zeros(2)  # in the last moment, by each row: the share of its cells
         self.changes: deque[int] = deque(maxlen=1)  # of seating or gain: how many moments ago it began; users pop it
+        self._known = np.zeros(2)  # the sum of those
         self._directions = Directions(timing.tick)
         self._gain, self._moves = GainWatch(), MoveWatch()
         self._regained: Offer | None = None  # the room's offer with a change of gain undone
@@ -57,7 +62,7 @@ class Tracker:
             self.two_talkers = True
             if not self.room.young:
                 self.room, self._moves = self.room.with_newcomer(), MoveWatch()
-        if in_use and self.room.age > _SETTLED_AGE and self.room.fit.steps:
+        if in_use and self.room.age > _SETTLED_AGE and self.room.fit.steps and self._known.min() > KNOWN:
             self._watch_gain(moment.number)
         if in_use and not self._regained:
             self._watch_moves(moment.number)
@@ -72,7 +77,8 @@ class Tracker:
         if self.room.age < _CONTRAST_AGE or not self.room.due or not fit.steps:
             return False
         loud = fit.shares[fit.loudness.sum(1) > 0.04, 1 : fit.grid.speech_bands * 3 // 4]
-        shares, rank = np.sort(loud.mean(1)), 2 * len(fit.shares) // len(self.room.memory.moments)
+        each = len(fit.shares) // len(self.room.memory.moments)
+        shares, rank = np.sort(loud.mean(1)), max(2 * each, round(_PURE_SHARE * len(fit.shares)))
         return len(shares) > 2 * rank and bool(min(shares[-1 - rank], 1 - shares[rank]) > _CONTRAST)
 
     def _take_verdict(self, verdict: Verdict, number: int) -> None:
@@ -80,6 +86,7 @@ class Tracker:
             return
         hearing = verdict.heard[self.offer]
         self.cancelled = hearing.cancelled * verdict.activity
+        self._known += self.cancelled * self.two_talkers
         self._moves.hear(verdict, hearing, number, self.room.age)
         if self._former and self._former.offer in verdict.heard:
             bar = _BAR_IF_OLDER if self._former.age > self.room.age else _BAR_IF_YOUNGER

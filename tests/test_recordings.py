@@ -40,6 +40,16 @@ def test_any_rate(rate):
     assert scores(ROOM, resampled(outputs, rate, RATE), 0, 8).sir.mean() > 20
 
 
+@pytest.mark.parametrize("first", range(2))
+def test_turns_after_a_long_monologue_are_one_seating(first):
+    voices = talk(first, 110, (0, 80), (90, 100)), talk(first + 2, 110, (80, 90), (100, 110))
+    mixture = scenes.mix([seated(voices[k], "podcast", k) * [1, 0.6] for k in range(2)], 60).mixture
+    outputs = separate(mixture, RATE)
+    for start, stop, idle in (1, 79, 1), (81, 89, 0), (91, 99, 1), (101, 109, 0):
+        change = [decibels(outputs[span(start, stop), k], mixture[span(start, stop), k]) for k in (idle, 1 - idle)]
+        assert change[0] < -20 and abs(change[1]) < 1
+
+
 def test_filters_follow_a_move_and_talkers_keep_their_outputs():
     mover = seated(talk(1, 90, (8, 30)), "room", 1) + seated(talk(1, 90, (30, 40), (80, 90)), "room", 2)
     truth = scenes.mix([seated(talk(0, 90), "room", 0), mover])
@@ -73,6 +83,13 @@ def test_the_command_equals_the_api_and_takes_a_pair(recording, tmp_path):
     both = np.transpose([read(tmp_path / f"0.separated.talker{k}.wav") for k in (1, 2)])
     assert len(both) == len(ROOM.mixture) and scores(ROOM, both, 0, 7.9).sir.mean() > 20
     assert_refused(rtbss("separate", "--pair", recording, tmp_path / "1.wav", "-o", tmp_path / "x.wav"), "mono")
+
+
+def test_tracks_that_start_apart_are_refused(tmp_path):
+    for name, track in zip("ab", (ROOM.mixture[:, 0], np.pad(ROOM.mixture[:, 1], (4800, 0))), strict=True):
+        sf.write(tmp_path / f"{name}.wav", track, RATE)
+    assert_refused(rtbss("separate", "--pair", "a.wav", "b.wav", cwd=tmp_path), "0.30 s later")
+    assert_refused(rtbss("separate", "a.wav", cwd=tmp_path), "--pair")
 
 
 def test_a_folder_goes_on_past_a_bad_file_and_a_lone_talker_exits_3(recording, tmp_path):

@@ -1,6 +1,6 @@
 """Your own sounddevice callback around a Separator: plays one talker in each ear. Use headphones.
 
-python callback.py [DEVICE] [SECONDS]
+python callback.py [PIECE_OF_A_DEVICE_NAME] [SECONDS]
 """
 
 import sys

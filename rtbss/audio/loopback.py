@@ -6,18 +6,17 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from scipy import fft
 
 from rtbss.audio.callbacks import CONTINUE, SIGNATURE
 from rtbss.audio.portaudio import Device, Stream
 from rtbss.dsp.jit import c_callback
+from rtbss.dsp.meters import arrival
 from rtbss.dsp.shared import Pinned, counter, loader, observe, publish
 from rtbss.errors import RtbssError
 
 _BURSTS = 3
 _BURST_SECONDS, _LONGEST_TRIP_SECONDS = 0.25, 0.75
 _LEVEL = 0.05  # peak: -26 dBFS, in case someone wears the headphones
-_CLEAR = 10  # times the correlation's RMS; chance reaches 5
 _PATIENCE_SECONDS = 2
 
 
@@ -73,11 +72,3 @@ def round_trip(source: Device, channel: int, listener: Device, rate: int, block:
         remedy = "join the output to it with a cable, or hold the microphone to the loudspeaker"
         raise RtbssError(f"the signal did not come back on channel {channel} of device {source}: {remedy}")
     return RoundTrip(float(np.median(found)), float(np.ptp(found)), 1000 * claimed)
-
-
-def arrival(heard: np.ndarray, sent: np.ndarray) -> int | None:
-    """By how many frames `heard` lags `sent`, or None if it does not clearly hold it. Colouring does not matter."""
-    size = fft.next_fast_len(len(heard) + len(sent), real=True)
-    cross = fft.rfft(np.nan_to_num(heard.astype(float)), size) * fft.rfft(sent, size).conj()
-    match = abs(fft.irfft(cross / (abs(cross) + 1e-30), size)[: len(heard)])
-    return int(match.argmax()) if match.max() > _CLEAR * np.sqrt(np.mean(match**2)) else None

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from rtbss.audio.formats import SAMPLE_FORMATS
-from rtbss.cli.messages import printable
 from rtbss.settings import HIGHEST_RATE, LOWEST_RATE, METHODS, NORMS, PRESETS
+from rtbss.text import printable
 
 ROOMS = "room", "podcast", "booth"
 

@@ -17,9 +17,9 @@ from rich.live import Live
 
 from rtbss.audio import faults
 from rtbss.cli import keys, screen
-from rtbss.cli.messages import printable
 from rtbss.dsp import ring
 from rtbss.separator import Separator
+from rtbss.text import printable
 
 _DRAW_SECONDS = 0.1
 _FAULT_SECONDS = 0.5  # of audio

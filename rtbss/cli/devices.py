@@ -3,8 +3,8 @@
 from argparse import Namespace
 
 from rtbss.audio import portaudio
-from rtbss.cli.messages import printable
 from rtbss.errors import RtbssError
+from rtbss.text import printable
 
 
 def run(args: Namespace) -> None:

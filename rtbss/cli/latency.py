@@ -7,10 +7,11 @@ from argparse import Namespace
 from typing import TYPE_CHECKING
 
 from rtbss.cli import plots
-from rtbss.cli.messages import complain, printable
+from rtbss.cli.messages import complain
 from rtbss.cli.setup import new_separator
 from rtbss.errors import RtbssError
 from rtbss.settings import METHODS, Settings, checked_rate
+from rtbss.text import printable
 
 if TYPE_CHECKING:
     from rtbss.evaluation.latency import Measurement

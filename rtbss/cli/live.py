@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 
 from rtbss.audio import portaudio
 from rtbss.audio.outputs import STDOUT, Outputs
-from rtbss.cli.messages import clock, complain
+from rtbss.cli.messages import complain
 from rtbss.cli.setup import new_separator, plan_from, settings_from, stop_on_signals
 from rtbss.errors import RtbssError
 from rtbss.settings import checked_rate
+from rtbss.text import clock
 
 if TYPE_CHECKING:
     from rtbss.audio.live import Live

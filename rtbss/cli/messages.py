@@ -1,15 +1,12 @@
-"""Lines for people."""
+"""Messages, and the ends of commands."""
 
 import contextlib
 import os
 import sys
 
+from rtbss.text import printable
+
 INTERRUPTED = 130  # the exit status
-
-
-def printable(text: object) -> str:
-    """A name may hold line breaks or a terminal's escape codes; this shows them instead of obeying them."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
 
 
 def complain(message: str) -> None:
@@ -20,12 +17,3 @@ def complain(message: str) -> None:
 def discard_output() -> None:
     """From now on, nothing that is written to standard output can fail or wait."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-
-
-def clock(seconds: float) -> str:
-    minutes, rest = divmod(int(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
-
-
-def decibels(value: float | None) -> str:
-    return "--" if value is None else f"{value:.1f}"

@@ -10,9 +10,9 @@ import soxr
 from rtbss.audio.places import check_outputs, drafts
 from rtbss.audio.reader import read_whole
 from rtbss.audio.writer import Writer, check_format
-from rtbss.cli.messages import printable
 from rtbss.errors import RtbssError
 from rtbss.evaluation import scenes
+from rtbss.text import printable
 
 _PEAK = 0.9
 

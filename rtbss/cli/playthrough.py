@@ -9,11 +9,12 @@ import numpy as np
 from rtbss.audio.feed import Feed
 from rtbss.audio.outputs import STDOUT, Outputs, Plan
 from rtbss.cli.console import Console
-from rtbss.cli.messages import INTERRUPTED, clock, complain, decibels
+from rtbss.cli.messages import INTERRUPTED, complain
 from rtbss.cli.setup import stop_on_signals
 from rtbss.errors import RtbssError
 from rtbss.evaluation.truth import TrueSir
 from rtbss.separator import Separator
+from rtbss.text import clock, decibels
 
 _PACED_SECONDS = 0.01  # at a time, like a sound card
 _FLAT_OUT_SECONDS = 0.25

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rtbss.audio.places import check_outputs, drafts
-from rtbss.cli.messages import printable
 from rtbss.errors import RtbssError, optional
+from rtbss.text import printable
 
 if TYPE_CHECKING:
     from rtbss.evaluation.latency import Measurement

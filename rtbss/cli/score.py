@@ -6,10 +6,10 @@ from argparse import Namespace
 
 from rtbss.audio.reader import read_whole
 from rtbss.cli import plots
-from rtbss.cli.messages import printable
 from rtbss.errors import RtbssError
 from rtbss.evaluation.references import read_references
 from rtbss.evaluation.scores import learning_curve, score
+from rtbss.text import printable
 
 _LINE = "Talker {talker}, on output {output}: SDR {sdr:.1f} dB, SIR {sir:.1f} dB, SI-SDR {si_sdr:.1f} dB"
 
@@ -22,9 +22,13 @@ def run(args: Namespace) -> None:
     for file in args.files:
         outputs, rate = read_whole(file)
         if outputs.shape[1] != 2:
-            raise RtbssError(f"{file} has {outputs.shape[1]} channels: give both outputs, one on each of two")
+            raise RtbssError(
+                f"{file} has {outputs.shape[1]} channels: give both outputs in one file, as written without --split"
+            )
         images = references_at(rate)[: len(outputs)]
         outputs, start = outputs[: len(images)], round(args.start * rate)
+        if start and start >= len(outputs):
+            raise RtbssError(f"{file} ends after {len(outputs) / rate:.1f} s: give an earlier --start")
         figures = (column.tolist() for column in score(outputs[start:], images[start:]))
         for talker, (sdr, sir, si_sdr, output) in enumerate(zip(*figures, strict=True), 1):
             row = {"file": str(file), "talker": talker, "output": output + 1, "sdr": sdr, "sir": sir, "si_sdr": si_sdr}

@@ -8,8 +8,8 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from rtbss.cli import keys
-from rtbss.cli.messages import clock, decibels, printable
 from rtbss.status import Status
+from rtbss.text import clock, decibels, printable
 
 _STEPS = " ▁▂▃▄▅▆▇█"
 _COLOURS = "cyan", "magenta"

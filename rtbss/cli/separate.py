@@ -15,10 +15,11 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from rtbss.audio.outputs import STDOUT
-from rtbss.cli.messages import complain, printable
+from rtbss.cli.messages import complain
 from rtbss.cli.setup import announce_compiling, interrupt_on_signals, plan_from
 from rtbss.errors import RtbssError
 from rtbss.recording.job import Job, Outcome, perform
+from rtbss.text import printable
 
 _FAILED, _ONE_TALKER = 1, 3
 _MARK = ".separated"
@@ -94,11 +95,13 @@ def _jobs(args: Namespace) -> list[Job]:
         raise RtbssError("separate writes files: name one with -o, or use `rtbss replay -o -`")
     recordings = [tuple(args.pair)] if args.pair else [(file,) for path in args.inputs for file in _files_in(path)]
     recordings = list(dict.fromkeys(recordings))
+    several = len(recordings) > 1 or any(path.is_dir() for path in args.inputs)
+    if args.output and several and not args.output.is_dir():
+        if args.output.suffix:
+            remedy = "give -o a folder, or use --pair for two tracks of one recording"
+            raise RtbssError(f"{args.output} is not a folder, and there are several recordings: {remedy}")
+        args.output.mkdir(parents=True)
     into_folder = args.output is not None and args.output.is_dir()
-    if args.output and not into_folder and (len(recordings) > 1 or any(path.is_dir() for path in args.inputs)):
-        raise RtbssError(
-            f"{args.output} is not a folder, and there are several recordings: give -o a folder that exists"
-        )
     folders = [args.output if into_folder else sources[0].parent for sources in recordings]
     stems = Counter(
         (os.path.realpath(folder), sources[0].stem.casefold())

@@ -1,4 +1,4 @@
-"""What can be told from the outputs alone: how clean each is, who speaks, and from where."""
+"""What can be told from the signals alone: how clean each output is, who speaks, and with what delay."""
 
 import functools
 from typing import NamedTuple
@@ -18,6 +18,7 @@ _LEAK_SHARE = 0.2  # of the other output's amplitude
 _SLOPE, _OPTIMISM_DB = 1.09, 5.5  # the lowest cells leak less than the rest; fitted to the true SIR in 46 scenes
 _HELD_FRAMES = 8  # someone still counts as speaking this long after they were heard
 _LEAST_FRAMES = 8  # for which each talker must be heard, or a leak cannot be told from the talker
+_CLEAR = 10  # times a correlation's RMS; chance reaches 5
 _FINER = 8  # delays are tried at this many times the sample rate
 
 
@@ -98,3 +99,11 @@ def talker_delays(filters: np.ndarray, rate: int) -> tuple[float, float]:
     reach = round(_LONGEST_DELAY_SECONDS / step)
     first, second = (np.roll(arrivals, reach, axis=-1)[:, : 2 * reach + 1].argmax(-1) - reach) * step
     return float(first), float(second)
+
+
+def arrival(heard: np.ndarray, sent: np.ndarray) -> int | None:
+    """By how many frames `heard` lags `sent`, or None if it does not clearly hold it. Colouring does not matter."""
+    size = fft.next_fast_len(len(heard) + len(sent), real=True)
+    cross = fft.rfft(np.nan_to_num(heard.astype(float)), size) * fft.rfft(sent, size).conj()
+    match = abs(fft.irfft(cross / (abs(cross) + 1e-30), size)[: len(heard)])
+    return int(match.argmax()) if match.max() > _CLEAR * np.sqrt(np.mean(match**2)) else None

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import soxr
 
-from rtbss.audio.loopback import arrival
 from rtbss.audio.simulated import SimulatedCard
+from rtbss.dsp.meters import arrival
 from rtbss.evaluation import scenes
 from rtbss.evaluation.truth import energies, sir_db
 from rtbss.separator import Separator

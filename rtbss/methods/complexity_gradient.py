@@ -26,6 +26,7 @@ from rtbss.timing import Timing
 METHOD = "complexity-gradient"
 _CAPACITY = 96  # segments of one tick each, as in the paper: 12 s
 _LEAST_MOMENTS = 8
+_GUIDED_MOMENTS = 96  # by the last method's filters: our first ones separate too little to hold the outputs
 _ITERATIONS = 8  # for each tick
 _STEP = 0.05
 _MOMENTUM = 0.7
@@ -37,7 +38,7 @@ _LOADING = 1e-4
 class GradientLearner:
     def __init__(self, timing: Timing, playing: Offer = INPUT) -> None:
         """Talkers will keep the outputs that `playing` gives them."""
-        self._timing, self._playing = timing, playing
+        self._timing, self._playing, self._inherited = timing, playing, playing
         self._intake, self._directions = Intake(timing, 2), Directions(timing.tick)
         self._two_talkers = playing is not INPUT
         self._fit = Fit(grid_of(timing.tick, timing.rate))
@@ -81,7 +82,8 @@ class GradientLearner:
         first = fft.rfft(self._unit, self._timing.tick)[:, : fit.grid.bins].copy()
         u, v = _times(covariance, first).conj()  # how the first output shows at each microphone
         fit.adopt(np.array([first, [v, -u]]).transpose(2, 0, 1))
-        if fit.crossing() > 0 if playing is INPUT else fit.is_opposite(fit.rows_of(playing.filters)):
+        guide = self._inherited if self._inherited is not INPUT and self._intake.moments < _GUIDED_MOMENTS else playing
+        if fit.crossing() > 0 if guide is INPUT else fit.is_opposite(fit.rows_of(guide.filters)):
             fit.swap()
         start = playing.filters if playing.method == METHOD else None
         self._playing = Offer(METHOD, causal_filters(fit, self._timing.delay, _FILTER_STEPS, start))

@@ -25,9 +25,11 @@ _REMEMBERED = 80  # segments
 _TELLING = 3.0  # standard deviations that a segment's best delay must reach
 _MARGIN = 1.0  # standard deviations by which a segment must prefer the second delay before it counts
 _CONVINCED = 2.5  # the sum of what is left over
-_BY_CHANCE = 0.075  # for each segment: twice the most that a lone talker's echoes have added up to
+_BY_CHANCE = 0.055  # for each segment: over a long monologue, echoes add up to about 0.04
 _BALANCE_BINS = 8  # a head shades high frequencies more, so balances are compared band by band
 _APART_DB = 17  # from the balance so far: a microphone for each talker
+_FIRST_APART_DB = 21  # in the first ticks, whose balance has not yet had the echo in it
+_FIRST_TICKS = 2
 _IN_PHASE, _IN_PHASE_APART_DB = 0.98, 3  # with neither delay nor echo, a small shift is already sure
 _LEAST_CELLS = 10  # of onsets, for a balance to count
 
@@ -57,7 +59,8 @@ class Directions:
                 self._count += 1
         in_phase = abs(phases.real.sum(1)) > _IN_PHASE * abs(phases).sum(1)
         shifts = np.abs([self._shift_db(segment) for segment in balances])
-        apart = bool((shifts > np.where(in_phase, _IN_PHASE_APART_DB, _APART_DB)).any())
+        apart_db = _FIRST_APART_DB if moment.number <= _FIRST_TICKS else _APART_DB
+        apart = bool((shifts > np.where(in_phase, _IN_PHASE_APART_DB, apart_db)).any())
         scores = self._scores[: self._count]
         return apart or _second_direction(scores) > max(_CONVINCED, _BY_CHANCE * len(scores))
 

@@ -15,9 +15,8 @@ from rtbss.offer import Offer
 from rtbss.timing import Timing
 
 _SETTLED_AGE = 10  # moments, before which a fit cannot measure a gain
-# Ticks' worth of cells that each row must have cancelled. Until then the fit may be of one talker and their echo,
-# and a newcomer would pass for a change of gain.
-KNOWN = 0.5
+# Ticks' worth of cells that each row must have cancelled: at first, as a share of the other's, and at most.
+_KNOWN = 0.5, 0.02, 6
 _TRIAL_AGE = 64  # the room before a move is heard out until the new one is this old, and whenever that surprises
 _WORTH_KEEPING_AGE = 48
 # The former room returns if its changed row cancels this much of what the present one's does, for long enough.
@@ -28,6 +27,15 @@ _RETURN_TICKS = 6  # about how long that takes
 _CONTRAST = 0.85  # share of a frame's bins. No single talker gives both outputs frames that are this pure
 _PURE_SHARE = 0.05  # of the frames, and at least two ticks' worth: a long monologue has a few by chance
 _CONTRAST_AGE = 8
+
+
+def both_known(cancelled: np.ndarray) -> bool:
+    """Whether each row has cancelled someone, given what they have cancelled in all (2,).
+
+    Until then the fit may be of one talker and their echo, and a newcomer would pass for a change of gain.
+    """
+    least, share, most = _KNOWN
+    return bool(cancelled.min() > min(max(least, share * cancelled.max()), most))
 
 
 class Tracker:
@@ -62,7 +70,7 @@ class Tracker:
             self.two_talkers = True
             if not self.room.young:
                 self.room, self._moves = self.room.with_newcomer(), MoveWatch()
-        if in_use and self.room.age > _SETTLED_AGE and self.room.fit.steps and self._known.min() > KNOWN:
+        if in_use and self.room.age > _SETTLED_AGE and self.room.fit.steps and both_known(self._known):
             self._watch_gain(moment.number)
         if in_use and not self._regained:
             self._watch_moves(moment.number)

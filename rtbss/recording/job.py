@@ -15,7 +15,7 @@ from rtbss.audio.formats import file_type
 from rtbss.audio.outputs import Outputs, Plan
 from rtbss.audio.places import check_outputs, drafts
 from rtbss.audio.reader import Reader
-from rtbss.errors import RtbssError
+from rtbss.recording import tracks
 from rtbss.recording.spool import Spool
 
 _HIGHEST_PEAK = 32_767 / 32_768
@@ -62,10 +62,13 @@ def perform(job: Job, inputs: list[Path], force: bool, progress: Callable[[float
     """None of `inputs` will be overwritten. The outputs appear whole, or not at all."""
     with contextlib.ExitStack() as resources:
         readers = [resources.enter_context(Reader(path)) for path in job.sources]
-        rate, pieces = readers[0].rate, _microphones(readers, job.channels)
+        rate, pieces = readers[0].rate, tracks.microphones(readers, job.channels)
         job.plan.check(rate, inputs, force)
         check_outputs(job.outputs, inputs, force)
         audio = resources.enter_context(contextlib.closing(Spool(pieces, job.outputs[0].parent)))
+
+        if len(readers) == 2:
+            tracks.check_aligned(audio, rate)
 
         from rtbss.recording.report import Report
         from rtbss.recording.separation import Separation
@@ -92,21 +95,6 @@ def perform(job: Job, inputs: list[Path], force: bool, progress: Callable[[float
             page = report.page(" + ".join(path.name for path in job.sources), outcome.summary, timeline)
             places[-1].write_text(page, encoding="utf-8", errors="replace")
     return outcome
-
-
-def _microphones(readers: list[Reader], channels: list[int] | None) -> Iterator[np.ndarray]:
-    if len(readers) == 1:
-        columns = readers[0].pair(channels)
-        return (piece[:, columns] for piece in readers[0].pieces())
-    for reader in readers:
-        if reader.channels != 1:
-            raise RtbssError(f"{reader.path} has {reader.channels} channels: --pair takes two mono tracks")
-    first, second = readers
-    if first.rate != second.rate:
-        raise RtbssError(f"the tracks are at {first.rate} and {second.rate} Hz: give two of one recorder")
-    # Pieces have one length until the last. A track that ends early goes on in silence.
-    pairs = itertools.zip_longest(first.pieces(), second.pieces(), fillvalue=np.zeros((0, 1), np.float32))
-    return (np.hstack([np.pad(one, ((0, max(map(len, pair)) - len(one)), (0, 0))) for one in pair]) for pair in pairs)
 
 
 def _peak(blocks: Iterator[np.ndarray], rate: int, plan: Plan) -> float:

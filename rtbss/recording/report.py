@@ -11,12 +11,13 @@ import soxr
 from scipy import fft
 
 from rtbss.recording.timeline import Timeline
+from rtbss.text import clock
 
 _RATE = 16_000
 _PLAYED_SECONDS = 300  # more would make a page too heavy to open
 _COLUMNS, _WINDOW = 900, 512
 _RANGE_DB = 70
-_HIGHEST_SIR_DB = 40
+_HIGHEST_SIR_DB = 60
 _NAMES = "Microphone 1", "Microphone 2", "Talker 1", "Talker 2"
 _COLOURS = "#0b7285", "#a61e4d"
 _STYLE = """body{font:16px/1.5 system-ui,sans-serif;max-width:920px;margin:2em auto;padding:0 1em;color:#222}
@@ -40,7 +41,7 @@ class Report:
         rest = self._resampler.resample_chunk(np.zeros((0, 4), np.float32), last=True)
         tracks = np.concatenate([*self._played, rest]).T
         tracks /= max(tracks.max(initial=0), -tracks.min(initial=0)) / 0.9 + 1e-20
-        cut = f" The first {_PLAYED_SECONDS // 60} minutes." * (self._seconds > _PLAYED_SECONDS)
+        shown = clock(min(self._seconds, _PLAYED_SECONDS))
         parts = [
             f'<h3>{title}</h3><img alt="Spectrogram of {title}" src="{_spectrogram(track)}">'
             f'<audio controls aria-label="{title}" src="{_mp3(track)}"></audio>'
@@ -52,8 +53,8 @@ class Report:
             f"<h1>{html.escape(name)}</h1><p>{html.escape(summary)}</p>"
             f"<h2>Who speaks when, and how cleanly</h2><p>Both are blind estimates. The SIR is known only where both "
             f"talk within a few seconds.</p>{_chart(timeline, self._seconds)}"
-            f"<h2>Before</h2><p>Spectrograms show 0 to 8 kHz.{cut}</p>{''.join(parts[:2])}"
-            f"<h2>After</h2>{''.join(parts[2:])}</html>"
+            f"<h2>Before</h2><p>Spectrograms show 0 to 8 kHz. They and the players run from 0:00 to {shown}.</p>"
+            f"{''.join(parts[:2])}<h2>After</h2>{''.join(parts[2:])}</html>"
         )
 
 
@@ -81,13 +82,13 @@ def _chart(timeline: Timeline, seconds: float) -> str:
         return round(80 + 810 * time / seconds, 1)
 
     def y(sir: float) -> float:
-        return round(220 - 4 * min(max(sir, 0), _HIGHEST_SIR_DB), 1)
+        return round(220 - 160 * min(max(sir / _HIGHEST_SIR_DB, 0), 1), 1)
 
     shapes = [
         f'<path d="M80 {y(sir)}H890" stroke="#ddd"/><text x="0" y="{y(sir) + 4}">SIR {sir} dB</text>'
         for sir in range(0, _HIGHEST_SIR_DB + 1, 10)
     ]
-    shapes += [f'<text x="{x(t)}" y="242" text-anchor="end">{t:.0f} s</text>' for t in np.linspace(0, seconds, 6)]
+    shapes += [f'<text x="{x(t)}" y="242" text-anchor="end">{clock(t)}</text>' for t in np.linspace(0, seconds, 6)]
     for k, colour in enumerate(_COLOURS):
         shapes.append(f'<text x="0" y="{16 + 22 * k}" fill="{colour}">Talker {k + 1}</text>')
         for start, sirs, talking in zip(timeline.seconds, timeline.sir_db, timeline.talking, strict=True):
@@ -97,6 +98,6 @@ def _chart(timeline: Timeline, seconds: float) -> str:
             shapes.append(f'<path class="speech" d="{bars}" stroke="{colour}" stroke-width="16"/>')
             if (sir := sirs[k]) is not None:
                 line = f"M{x(start)} {y(sir)}H{x(start + timeline.stride_seconds)}"
-                shapes.append(f'<path class="sir" d="{line}" stroke="{colour}" stroke-width="3"/>')
+                shapes.append(f'<path class="sir" d="{line}" stroke="{colour}" stroke-width="5" opacity=".7"/>')
     attributes = 'role="img" aria-label="Speech and SIR over time" viewBox="0 0 900 250" font-size="14"'
     return f"<svg {attributes}>{''.join(shapes)}</svg>"

@@ -8,7 +8,7 @@ import numpy as np
 import soxr
 
 from rtbss.methods.learner import Learner
-from rtbss.methods.tracker import KNOWN
+from rtbss.methods.tracker import both_known
 from rtbss.timing import Timing
 
 _RATE = 16_000  # enough to follow talkers
@@ -18,6 +18,7 @@ _HEARD_EXCERPTS = 16  # for each fit: more gain little
 _SHORT_SECONDS = 20.5  # within the live memory, a recording is taken to have one seating
 _LEAST_SEATING_SECONDS = 5  # a shorter one is an accident, or too short to fit
 _LONGEST_SECTION_SECONDS = 180  # people shift in their seats
+_LEAST_HEARD = 0.5  # ticks' worth of cancelled cells, of each talker, for a fit to make sense
 _EARLY_WORTH = 0.1  # of a tick before the second talker was met, as a share of cancelled cells
 
 
@@ -72,7 +73,7 @@ def _borders(alone: np.ndarray, changes: list[int], least: float) -> list[int]:
     """The ticks at which a seating starts. None ends before both talkers were heard, as its filters may live on."""
     borders = [0]
     for start, stop in pairwise([*changes[1:], len(alone)]):
-        if min(stop - start, start - borders[-1]) >= least and alone[borders[-1] : start].sum(0).min() > KNOWN:
+        if min(stop - start, start - borders[-1]) >= least and both_known(alone[borders[-1] : start].sum(0)):
             borders.append(start)
     return borders
 
@@ -90,7 +91,7 @@ def _sections(alone: np.ndarray, borders: list[int], tick: float, frames: int, r
 
 def _excerpts(alone: np.ndarray, centre: float, width: float) -> list[tuple[int, int]]:
     """Runs of ticks, near `centre`, that hold the most of each talker. A long monologue cannot crowd one out."""
-    if alone.sum(0).min() < KNOWN:
+    if alone.sum(0).min() < _LEAST_HEARD:
         return []
     starts = np.arange(0, len(alone), _EXCERPT_TICKS)
     worth = np.add.reduceat(alone, starts) / (1 + ((starts - centre) / width) ** 4)[:, None]

@@ -1,0 +1,45 @@
+"""The two microphones of a recording: channels of one file, or two mono tracks that belong together."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from rtbss.audio.reader import Reader
+from rtbss.dsp.meters import arrival
+from rtbss.errors import RtbssError
+from rtbss.recording.spool import Spool
+
+_COMPARED_SECONDS = 20
+_APART_SECONDS = 0.1, 5  # the filters can bridge less; more is not looked for
+_SAME_START = "export both from the same start"
+
+
+def microphones(readers: list[Reader], channels: list[int] | None) -> Iterator[np.ndarray]:
+    if len(readers) == 1:
+        if readers[0].channels == 1:
+            remedy = "give a file with a microphone on each channel, or two mono tracks with --pair"
+            raise RtbssError(f"{readers[0].path} is mono: {remedy}")
+        columns = readers[0].pair(channels)
+        return (piece[:, columns] for piece in readers[0].pieces())
+    for reader in readers:
+        if reader.channels != 1:
+            raise RtbssError(f"{reader.path} has {reader.channels} channels: --pair takes two mono tracks")
+    first, second = readers
+    if first.rate != second.rate:
+        raise RtbssError(f"the tracks are at {first.rate} and {second.rate} Hz: give two of one recorder")
+    if len({reader.tags.get("time_reference") for reader in readers} - {None}) > 1:
+        raise RtbssError(f"the tracks' timecodes differ: {_SAME_START}")
+    # Pieces have one length until the last. A track that ends early goes on in silence.
+    pairs = itertools.zip_longest(first.pieces(), second.pieces(), fillvalue=np.zeros((0, 1), np.float32))
+    return (np.hstack([np.pad(one, ((0, max(map(len, pair)) - len(one)), (0, 0))) for one in pair]) for pair in pairs)
+
+
+def check_aligned(audio: Spool, rate: int) -> None:
+    """Refuses tracks in which the same sound clearly comes at different times."""
+    least, most = _APART_SECONDS
+    start = max(0, len(audio) - _COMPARED_SECONDS * rate) // 2
+    first, second = audio[start : start + _COMPARED_SECONDS * rate].T
+    lag = arrival(np.pad(second, (most * rate, 0)), first)
+    if lag is not None and least < abs(apart := lag / rate - most) < most:
+        raise RtbssError(f"the second track is {abs(apart):.2f} s {'later' if apart > 0 else 'earlier'}: {_SAME_START}")

@@ -91,7 +91,7 @@ def watching(talk):
 def recordings(talk):
     def cell(rate, seconds):
         ours = warm_seconds(separate, talk(rate, seconds), rate)
-        if rate * seconds > 10**7:  # ILRMA would take minutes
+        if rate * seconds > 4e6:  # ILRMA would take minutes
             return f"{ours:.2f}"
         return f"{ours:.2f} ({processor_seconds(peers.ilrma, talk(rate, seconds), rate) / ours:.0f}x)"
 

@@ -2,8 +2,8 @@
 
     python benchmarks/transcription.py [--data DIR] [--model NAME_OR_FOLDER] [--seed N]
 
-The references are model-labelled: the same model's transcript of each talker's clean speech. Each scene is
-transcribed from its first sample, so learning time counts. It needs `pip install torch transformers jiwer oobss`.
+The references are model-labelled: the same model's transcript of each talker's clean speech. The last 30 s
+of each scene are transcribed. It needs `pip install torch transformers jiwer oobss`.
 """
 
 import argparse
@@ -17,6 +17,7 @@ import torch
 from corpus import RATE, Corpus, during, print_table, streamed
 from transformers import WhisperForConditionalGeneration, WhisperProcessor, logging
 
+from rtbss import separate
 from rtbss.evaluation.scenes import LEVEL, image, mix
 
 SECONDS = 30  # Whisper's window
@@ -26,10 +27,12 @@ SYSTEMS = {
     "Online AuxIVA": peers.online_auxiva,
     "rtbss": streamed,
     "rtbss with `suppress`": functools.partial(streamed, suppress=True),
+    "`separate` with `suppress`": functools.partial(separate, suppress=True),
 }
 SPANS = {
     "Constant overlap": ([(0, 30)], [(0, 30)]),
     "Taking turns": ([(0, 5), (10, 16), (22, 26)], [(5, 10), (16, 22), (26, 30)]),
+    "Taking turns, after 10 s": ([(0, 5), (10, 16), (22, 26), (30, 35)], [(5, 10), (16, 22), (26, 30), (35, 40)]),
 }
 
 
@@ -40,7 +43,9 @@ class Whisper:
 
     @torch.inference_mode()
     def __call__(self, tracks):
-        features = self._processor(list(tracks), sampling_rate=RATE, return_tensors="pt", return_attention_mask=True)
+        features = self._processor(
+            list(tracks[:, -SECONDS * RATE :]), sampling_rate=RATE, return_tensors="pt", return_attention_mask=True
+        )
         # With timestamps, the model goes on after a pause instead of ending there.
         tokens = self._model.generate(**features, language="en", return_timestamps=True, max_new_tokens=MOST_TOKENS)
         texts = self._processor.batch_decode(tokens, skip_special_tokens=True)
@@ -56,7 +61,7 @@ def errors(references, found):
 def word_error_rates(transcribe, corpus, rooms, spans):
     counts, words = np.zeros(len(SYSTEMS)), 0
     for seats in rooms:
-        voices = [during(voice, *own) for voice, own in zip(corpus.voices(SECONDS), spans, strict=True)]
+        voices = [during(voice, *own) for voice, own in zip(corpus.voices(spans[1][-1][1]), spans, strict=True)]
         mixture = mix(list(map(image, voices, seats))).mixture
         references = transcribe(LEVEL * np.array(voices))
         counts += [errors(references, transcribe(system(mixture, RATE).T)) for system in SYSTEMS.values()]

@@ -5,10 +5,7 @@ A folder holds speech/*.flac (one talker each, 16 kHz, at least 50 s), rooms/ROO
 """
 
 import itertools
-import os
 import time
-
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle threads spin, and would count as processor time
 
 import numpy as np
 import soundfile as sf
@@ -74,9 +71,10 @@ def conversation(corpus, seconds):
 
 
 def processor_seconds(function, *arguments):
-    start = time.process_time()
+    """Of the calling thread, so that a peer is not charged for its idle BLAS threads."""
+    start = time.thread_time()
     function(*arguments)
-    return time.process_time() - start
+    return time.thread_time() - start
 
 
 def at_8_khz(audio):

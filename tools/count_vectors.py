@@ -1,0 +1,20 @@
+"""Counts the vector and the scalar multiplications in the hot kernels' assembly, on x86-64.
+
+python tools/count_vectors.py
+"""
+
+import os
+import re
+import tempfile
+
+with tempfile.TemporaryDirectory() as os.environ["NUMBA_CACHE_DIR"]:  # cached code cannot be inspected
+    from rtbss import Separator, path
+    from rtbss.dsp import causal, convolver, spectra
+    from rtbss.methods import coder, referee, rows
+
+    Separator(16_000)
+    hot = path.run, convolver._transform_tail, coder._reweigh, coder.average, rows.solve, causal._weigh
+    for kernel in *hot, spectra._cross_spectra, referee._hear:
+        assembly = "".join(kernel.inspect_asm().values())
+        vector, scalar = (len(re.findall(rf"\bv?(?:mul|fn?m(?:add|sub)\d+){kind}[sd]\b", assembly)) for kind in "ps")
+        print(f"{kernel.py_func.__module__}.{kernel.py_func.__name__}: {vector} vector, {scalar} scalar")

@@ -198,13 +198,11 @@ def test_talkers_keep_their_outputs_through_the_gradient_method(room, latency_ms
     assert len({tuple(scores(truth, outputs, 8 * n + 5, 8 * n + 7).outputs) for n in kept}) == 1
 
 
-@pytest.mark.parametrize("mover", [0, 1])
-@pytest.mark.parametrize("room", ROOMS)
+# The podcast's third seat is at the second microphone, so only that talker can take it.
+@pytest.mark.parametrize(("room", "mover"), [("room", 0), ("room", 1), ("booth", 0), ("booth", 1), ("podcast", 1)])
 def test_separation_returns_after_a_change_of_seat(room, mover):
     images = [seated(talk(k, 22), room, k) for k in range(2)]
     images[mover] = seated(talk(mover, 22, (0, 12)), room, mover) + seated(talk(mover, 22, (12, 22)), room, 2)
-    if (room, mover) == ("podcast", 0):
-        pytest.skip("the third seat is at the other talker's microphone")
     truth = scenes.mix(images)
     outputs, stayer = separated(truth.mixture), 1 - mover
     after = scores(truth, outputs, 15, 19)

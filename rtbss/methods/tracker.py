@@ -45,7 +45,7 @@ class Tracker:
         self.renewed = False  # the offer's record so far says nothing of how it will do now
         self.cancelled = np.zeros(2)  # in the last moment, by each row: the share of its cells
         self.changes: deque[int] = deque(maxlen=1)  # of seating or gain: how many moments ago it began; users pop it
-        self._known = np.zeros(2)  # the sum of those
+        self._known = np.zeros(2)  # the sum of `cancelled` since the second talker was met
         self._directions = Directions(timing.tick)
         self._gain, self._moves = GainWatch(), MoveWatch()
         self._regained: Offer | None = None  # the room's offer with a change of gain undone

@@ -19,15 +19,17 @@ import numpy as np
 import soundfile as sf
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from helpers import RATE, resampled, scores, seated, talk
+from helpers import RATE, resampled, scores, seated, span, talk
 from jack_server import JackServer
 
 from rtbss import Separator
 from rtbss.audio import callbacks
 from rtbss.audio.bridge import CUSHION_SECONDS, Bridge
 from rtbss.dsp import ring
+from rtbss.dsp.meters import arrival
 from rtbss.dsp.shared import Pinned
 from rtbss.evaluation import scenes
+from rtbss.evaluation.scores import score
 
 LOOP_SECONDS = 60
 SCORED = 50, 60  # both talk, after a monologue by each
@@ -66,6 +68,18 @@ def through_the_api(minutes, loops):
     report("API", results, np.array(memory))
 
 
+def scored_minutes(file, minutes, loops):
+    """After a dropout the recording has silence that the script lacks, so each minute is found anew."""
+    start, (first, last) = int(np.flatnonzero(file.read(10 * LIVE_RATE)[:, 0])[0]), (SCORED[0], SCORED[1] - 0.5)
+    for number in range(minutes):
+        truth = loops[number % len(loops)]
+        file.seek(start + (number * LOOP_SECONDS + first - 1) * LIVE_RATE)
+        piece = resampled(file.read(20 * LIVE_RATE), LIVE_RATE, RATE)
+        lag = arrival(piece[:, 0], truth.mixture[span(first, last), 0])
+        start += (lag - RATE) * LIVE_RATE // RATE
+        yield score(piece[lag:][span(0, last - first)], truth.images[span(first, last)])
+
+
 def live(minutes, loops):
     fast = [resampled(loop.mixture, RATE, LIVE_RATE) for loop in loops]
     audio = np.concatenate([fast[number % len(fast)] for number in range(minutes)])
@@ -86,11 +100,7 @@ def live(minutes, loops):
         command.send_signal(signal.SIGINT)
         command.wait()
         with sf.SoundFile(Path(name, "out.wav")) as file:
-            file.seek(int(np.flatnonzero(file.read(10 * LIVE_RATE)[:, 0])[0]))
-            pieces = (resampled(file.read(LOOP_SECONDS * LIVE_RATE), LIVE_RATE, RATE) for _ in range(minutes))
-            results = [
-                scores(loops[n % len(loops)], piece, SCORED[0], SCORED[1] - 0.1) for n, piece in enumerate(pieces)
-            ]
+            results = list(scored_minutes(file, minutes, loops))
     report("Live", results, np.array(memory))
     text = screen[0].decode(errors="replace")
     print("Live:", re.findall(r"Ran for .*", text)[-1].strip(), re.findall(r"late updates \d+", text)[-1])

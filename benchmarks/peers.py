@@ -3,6 +3,8 @@
 They need `pip install pyroomacoustics oobss`. oobss has a non-commercial licence, so only benchmarks use it.
 """
 
+import contextlib
+
 import numpy as np
 from scipy.signal import ShortTimeFFT
 from scipy.signal.windows import hann
@@ -32,6 +34,9 @@ def ilrma(mixture, rate, window_seconds=0.512):
     """pyroomacoustics, offline: it sees the whole signal, 50 times."""
     from pyroomacoustics.bss import ilrma as demix
 
-    np.random.seed(0)
-    mixture = mixture + 1e-4 * mixture.std() * np.random.standard_normal(mixture.shape)  # without noise it can diverge
-    return _by_frames(mixture, rate, window_seconds, lambda frames: demix(frames, n_iter=50))
+    for dither in 1e-4, 1e-3, 1e-2:  # it can diverge without noise, so it gets the least that lets it finish
+        np.random.seed(0)
+        noisy = mixture + dither * mixture.std() * np.random.standard_normal(mixture.shape)
+        with contextlib.suppress(np.linalg.LinAlgError):
+            return _by_frames(noisy, rate, window_seconds, lambda frames: demix(frames, n_iter=50))
+    raise RuntimeError("ILRMA diverged on this mixture")

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+LONE = "lone"  # in place of a method's name: filters that only keep a lone talker on one output
+
 
 @dataclass(frozen=True, eq=False)
 class Offer:
@@ -13,6 +15,11 @@ class Offer:
     filters: np.ndarray  # (2 outputs, 2 microphones, taps) with the delay in it, or a (2, 2) matrix without
     # KMA plays as it is at each sample, so its `filters` only show how it was. It may need its rows swapped.
     swapped: bool = False
+
+    @property
+    def separates(self) -> bool:
+        """Whether it was made for two talkers."""
+        return self.method not in ("input", LONE)
 
 
 INPUT = Offer("input", np.eye(2))

@@ -65,8 +65,7 @@ class Monitor:
         order = slice(None, None, -1 if switches[desk.SWAP] else 1)
         reading = self._read(now)
         condition = learner.state if learner else _state_by_ear(reading)
-        separating = offer is not INPUT
-        if condition == "separating" and not separating:  # the first filters are on their way
+        if condition == "separating" and not offer.separates:  # the first filters are on their way
             condition = "learning"
         first, second = self._talker_delays(offer)
         delays = None if condition != "separating" else (second, first) if switches[desk.SWAP] else (first, second)
@@ -75,8 +74,8 @@ class Monitor:
             seconds=now / path.timing.rate,
             method=offer.method,
             state=condition,
-            sir_db=reading.sir_db if separating else (None, None),
-            speaking=reading.speaking if separating else (reading.anyone, reading.anyone),
+            sir_db=reading.sir_db if offer.separates else (None, None),
+            speaking=(reading.anyone, reading.anyone) if offer is INPUT else reading.speaking,
             delays_ms=delays and (1000 * delays[0], 1000 * delays[1]),
             angles=delays and self._angles(delays),
             input_db=self._levels(state.heard, now),

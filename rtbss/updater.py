@@ -44,7 +44,7 @@ class Updater:
         self.forget = False
         self.failure: str | None = None  # why learning has stopped
         self.seconds: deque[float] = deque(maxlen=_TIMED_TICKS)  # of processor time, for each recent tick
-        self._path = path
+        self._path, self._suppress = path, settings.suppress
         self._done = 0  # ticks
         self._restart_kma = False
         self._offer = path.playing
@@ -92,7 +92,9 @@ class Updater:
         if method != "kma" or self._learners:
             kind = _OTHER_LEARNERS.get(method)
             if kind not in self._learners:
-                self._learners[kind] = kind(timing, playing) if kind else Learner(timing, method, playing)
+                self._learners[kind] = (
+                    kind(timing, playing) if kind else Learner(timing, method, playing, self._suppress)
+                )
             self.learner = self._learners[kind]
         if isinstance(self.learner, Learner):
             self.learner.method = method

@@ -89,6 +89,29 @@ def test_a_lone_talker_is_left_intact(room, seat):
     assert decibels(outputs[:, seat] - alone[:, seat], alone[:, seat]) < -20
 
 
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize("room", ROOMS)
+def test_with_suppression_the_first_to_speak_has_one_output_and_keeps_it(room, first):
+    voices = {first: talk(2, 16, (0, 6), (12, 16)), 1 - first: talk(3, 16, (6, 16))}
+    truth, separator = scenes.mix([seated(voices[k], room, k) for k in range(2)]), Separator(RATE, suppress=True)
+    opening = separator.process(truth.mixture[span(0, 5)])
+    status = separator.status()
+    assert (status.method, status.state, status.speaking[1 - first]) == ("lone", "one talker", False)
+    outputs = np.concatenate([opening, separator.process(truth.mixture[5 * RATE :]), separator.flush()])[64:]
+    own, idle = outputs[:, first], outputs[:, 1 - first]
+    assert decibels((own - truth.mixture[:, first])[span(0, 6)], own[span(0, 6)]) < -25
+    assert decibels(idle[span(2, 6)], own[span(2, 6)]) < -30
+    assert decibels(idle[span(6, 6.4)], truth.mixture[span(6, 6.4), 1 - first]) > -15  # thin with a close pair
+    assert list(scores(truth, outputs, 12, 16).outputs) == [0, 1]
+
+
+@pytest.mark.parametrize("room", ROOMS)
+def test_suppression_lets_a_quiet_talker_through(room):
+    truth = scenes.mix([seated(talk(0, 20), room, 0), 0.3 * seated(talk(1, 20), room, 1)], 25)
+    plain, quieter = (scores(truth, separated(truth.mixture, suppress=on), 10, 20) for on in (False, True))
+    assert quieter.sdr.mean() > plain.sdr.mean() - 1
+
+
 def test_ten_minutes_of_monologue_harm_neither_talker(clean):
     separator, alone = Separator(RATE), seated(talk(0, 60), "room", 0)
     separator.process(ROOM.mixture)
@@ -104,15 +127,15 @@ def test_ten_minutes_of_monologue_harm_neither_talker(clean):
 def test_talkers_keep_their_outputs_through_turns_and_suppression_cuts_no_onset(room):
     truth = turns(room)
     outputs, quieter = separated(truth.mixture), separated(truth.mixture, suppress=True)
-    order = scores(truth, outputs, 11, 15).outputs
-    outputs, quieter = outputs[:, order], quieter[:, order]
+    orders = [scores(truth, result, 11, 15).outputs for result in (outputs, quieter)]
+    outputs, quieter = outputs[:, orders[0]], quieter[:, orders[1]]
     for part in (11, 15), (34, 40):
         plain = scores(truth, outputs, *part)
         assert list(plain.outputs) == [0, 1]
         assert scores(truth, quieter, *part).sdr.mean() > plain.sdr.mean() - 1
     assert decibels(*outputs[span(20, 34)].T) > 22
     assert decibels(*quieter[span(20, 34)].T) > 40
-    for result in outputs, quieter:
+    for result, order in zip((outputs, quieter), orders, strict=True):
         assert abs(decibels(result[span(34, 34.3), 1], truth.images[span(34, 34.3), 1, order[1]])) < 2
 
 
@@ -196,6 +219,16 @@ def test_talkers_keep_their_outputs_through_the_gradient_method(room, latency_ms
         outputs.append(separator.process(part))
     outputs = np.concatenate([*outputs, separator.flush()])[separator.latency_samples :]
     assert len({tuple(scores(truth, outputs, 8 * n + 5, 8 * n + 7).outputs) for n in kept}) == 1
+
+
+def test_a_move_made_under_another_method_is_followed_on_return():
+    mover = seated(talk(1, 24, (0, 10)), "room", 1) + seated(talk(1, 24, (10, 24)), "room", 2)
+    truth, separator, outputs = scenes.mix([seated(talk(0, 24), "room", 0), mover]), Separator(RATE), []
+    for method, part in ("auto", span(0, 8)), ("complexity-gradient", span(8, 14)), ("auto", span(14, 24)):
+        separator.set_method(method)
+        outputs.append(separator.process(truth.mixture[part]))
+    found = scores(truth, np.concatenate(outputs)[64:], 17, 21)
+    assert list(found.outputs) == [0, 1] and found.sir.mean() > 12
 
 
 # The podcast's third seat is at the second microphone, so only that talker can take it.

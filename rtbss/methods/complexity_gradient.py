@@ -40,7 +40,7 @@ class GradientLearner:
         """Talkers will keep the outputs that `playing` gives them."""
         self._timing, self._playing, self._inherited = timing, playing, playing
         self._intake, self._directions = Intake(timing, 2), Directions(timing.tick)
-        self._two_talkers = playing is not INPUT
+        self._two_talkers = playing.separates
         self._fit = Fit(grid_of(timing.tick, timing.rate))
         self._memory = Memory(self._fit.grid, timing.tick, _CAPACITY)
         self._segments = Segments(timing.tick, timing.tick // 4, _CAPACITY)  # 32 ms of taps, as in the paper
@@ -50,7 +50,7 @@ class GradientLearner:
 
     @property
     def state(self) -> str:
-        return self._intake.state(self._two_talkers, self._playing is not INPUT)
+        return self._intake.state(self._two_talkers, self._playing.separates)
 
     def tick(self, frames: np.ndarray, weights: np.ndarray) -> Offer:
         if moment := self._intake.hear(frames):

@@ -5,10 +5,11 @@ import numpy as np
 from rtbss.methods.health import Sound
 from rtbss.methods.intake import Intake
 from rtbss.methods.kma_offer import KmaOffer
+from rtbss.methods.lone import LoneTalker
 from rtbss.methods.memory import Moment
 from rtbss.methods.referee import Referee, Verdict
 from rtbss.methods.tracker import Tracker
-from rtbss.offer import INPUT, Offer
+from rtbss.offer import INPUT, LONE, Offer
 from rtbss.timing import Timing
 
 # A score is the sum of the referee's recent costs, in nats per cell. The input's is 0, and the lowest plays.
@@ -23,20 +24,21 @@ _MOST_POWER = 1.1  # of its microphone's: a separator only takes away, so an out
 
 
 class Learner:
-    def __init__(self, timing: Timing, method: str, playing: Offer = INPUT) -> None:
-        """Talkers will keep the outputs that `playing` gives them."""
+    def __init__(self, timing: Timing, method: str, playing: Offer = INPUT, suppress: bool = False) -> None:
+        """Talkers will keep the outputs that `playing` gives them. To `suppress`, a lone talker gets only one."""
         self.method = method  # may be changed between ticks
         self._referee, self._tracker, self._kma = Referee(timing, timing.taps), Tracker(timing), KmaOffer()
         self._intake = Intake(timing, self._referee.ticks)
+        self._lone, self._suppress = LoneTalker(timing.delay), suppress
         self._scores = {"kma": 0.0, "complexity": 0.0}
         self._powers = np.zeros((2, 2))  # lately: of the filters' outputs, and of the microphones
         self._playing = self._inherited = playing
-        self._tracker.room.may_swap = playing is INPUT
-        self._in_use = playing is not INPUT  # talkers have been given outputs
+        self._tracker.room.may_swap = not playing.separates
+        self._in_use = playing.separates  # talkers have been given outputs
 
     @property
     def state(self) -> str:
-        return self._intake.state(self._tracker.two_talkers, self._playing is not INPUT)
+        return self._intake.state(self._tracker.two_talkers, self._playing.separates)
 
     @property
     def moments(self) -> int:
@@ -52,7 +54,7 @@ class Learner:
         if moment := self._intake.hear(frames):
             self._learn(moment, weights)
             self._playing = self._choose()
-            self._in_use |= self._playing is not INPUT
+            self._in_use |= self._playing.separates
         return INPUT if self._intake.sound is Sound.ONE_SIGNAL else self._playing
 
     def _learn(self, moment: Moment, weights: np.ndarray) -> None:
@@ -64,6 +66,8 @@ class Learner:
         if with_kma:
             kma.hear(verdict, beaten=playing.method == "complexity")
         tracker.hear(moment, verdict, self._in_use, self._intake.hum)
+        if self._suppress and not (tracker.two_talkers or self._in_use):
+            self._lone.hear(moment.number, tracker.room.memory)
         if tracker.renewed:
             self._scores["complexity"] = min(self._scores["complexity"], -1.0)
         if self._hears_kma(moment.number + 1):
@@ -86,6 +90,8 @@ class Learner:
 
     def _kma_needs_swap(self, weights: np.ndarray) -> bool:
         fit = self._tracker.room.fit
+        if self._playing.method == LONE:
+            return self._lone.is_moved_by(weights)
         if (self._kma.separates or self.method == "kma") and self._in_use and fit.steps:
             return fit.is_opposite(fit.rows_of(weights))
         return bool(abs(weights[0, 0] * weights[1, 1]) < abs(weights[0, 1] * weights[1, 0]))
@@ -101,6 +107,8 @@ class Learner:
         if tracker.two_talkers and tracker.offer and (self._in_use or harmless):
             scores[tracker.offer] = self._scores["complexity"]
         best = min(scores, key=lambda offer: scores[offer] - _HYSTERESIS * (offer.method == playing.method))
+        if best is INPUT and not self._in_use:
+            return self._lone.offer or INPUT
         if best is INPUT and playing is self._inherited and self.moments < _INHERITED_TICKS:
             return playing
         room, taking_over = tracker.room, best.method == "complexity" and playing.method not in ("complexity", "input")

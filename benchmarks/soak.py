@@ -26,7 +26,7 @@ from rtbss import Separator
 from rtbss.audio import callbacks
 from rtbss.audio.bridge import CUSHION_SECONDS, Bridge
 from rtbss.dsp import ring
-from rtbss.dsp.meters import arrival
+from rtbss.dsp.delays import arrival
 from rtbss.dsp.shared import Pinned
 from rtbss.evaluation import scenes
 from rtbss.evaluation.scores import score

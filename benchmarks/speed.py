@@ -29,7 +29,7 @@ from jack_server import JackServer
 
 from rtbss import Separator, separate
 from rtbss.audio.simulated import SimulatedCard
-from rtbss.cli.console import Console
+from rtbss.cli.console import unseen_console
 
 RATES = 8000, 16_000, 44_100, 48_000, 96_000, 192_000
 SHORT, LONG = 20, 200  # seconds
@@ -77,7 +77,7 @@ def watching(talk):
     def cost(rate, name):
         audio, separator, spent = talk(rate, SHORT), Separator(rate), []
         separator.process(audio[: 10 * rate])
-        with Console(separator, "speed", False, False, threading.Event(), unseen=True) as console:
+        with unseen_console(separator) as console:
             for start in range(10 * rate, 12 * rate, rate // 10):
                 separator.process(audio[start : start + rate // 10])
                 time.sleep(0.1 * (name == "The console"))  # until it is due

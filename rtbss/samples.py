@@ -14,7 +14,7 @@ def as_frames(audio: ArrayLike) -> np.ndarray:
     """(frames, 2) float32 in one piece of memory, with integers scaled so that their type's range is -1 to 1."""
     if type(audio) is np.ndarray and audio.dtype is _FLOAT32 and audio.shape[1:] == (2,) and audio.flags.carray:
         return audio
-    samples = checked_stereo(audio)
+    samples = _checked_stereo(audio)
     if samples.dtype.kind == "f":
         with np.errstate(over="ignore", invalid="ignore"):  # what float32 cannot hold is silenced later
             return np.require(samples, np.float32, ("C", "A", "W", "E"))
@@ -29,7 +29,7 @@ def sane(frames: np.ndarray) -> np.ndarray:
     return np.where((size > QUIETEST) & (size < LOUDEST), frames, np.float32(0))
 
 
-def checked_stereo(audio: ArrayLike) -> np.ndarray:
+def _checked_stereo(audio: ArrayLike) -> np.ndarray:
     try:
         samples = np.asarray(audio)
     except ValueError:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rtbss.dsp import desk, meters, ring
+from rtbss.dsp.delays import talker_delays
 from rtbss.dsp.shared import observe
 from rtbss.methods.kma import own_microphone_matrix
 from rtbss.offer import INPUT, Offer
@@ -118,7 +119,7 @@ class Monitor:
             return 0.0, 0.0
         measured = self._delays
         if measured[0] is not offer:
-            measured = self._delays = offer, meters.talker_delays(offer.filters, self._path.timing.rate)
+            measured = self._delays = offer, talker_delays(offer.filters, self._path.timing.rate)
         return measured[1]
 
     def _angles(self, delays: Pair) -> Pair | None:

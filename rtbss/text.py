@@ -1,5 +1,7 @@
 """Names and numbers as people should see them."""
 
+from collections.abc import Iterable
+
 
 def printable(text: object) -> str:
     """A name may hold line breaks or a terminal's escape codes; this shows them instead of obeying them."""
@@ -13,3 +15,7 @@ def clock(seconds: float) -> str:
 
 def decibels(value: float | None) -> str:
     return "--" if value is None else f"{value:.1f}"
+
+
+def wrote(paths: Iterable[object]) -> str:
+    return f"Wrote {' and '.join(map(str, paths))}."

@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 
 import numpy as np
 import pytest
@@ -197,15 +198,22 @@ def test_mix_through_gains_and_responses(voices, tmp_path):
     assert decibels(images[2:, 1] - images[:-2, 0], images[:, 0]) < -80
 
 
-def test_a_signal_ends_a_replay_whose_reader_has_stalled(recording):
-    command = [*RTBSS, "replay", recording, "--speed", "0", "-o", "-"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as replay:
+@pytest.mark.parametrize("arguments", ["replay talk.wav --speed 0 -o -", "pipe --rate 16000"])
+def test_a_signal_ends_a_command_whose_reader_has_stalled(recording, arguments):
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "cwd": recording.parent}
+    with recording.open("rb") as file, subprocess.Popen([*RTBSS, *arguments.split()], stdin=file, **options) as command:
         try:
-            replay.stdout.read(1)
-            replay.terminate()
-            assert replay.wait(20) == 130
+            command.stdout.read(1)
+            time.sleep(0.5)  # for the pipe to fill
+            command.terminate()
+            assert command.wait(20) == 130
         finally:
-            replay.kill()
+            command.kill()
+
+
+def test_pipe_keeps_the_frames_before_one_that_is_cut_short():
+    result = rtbss("pipe", "--rate", RATE, input=bytes(403), text=False)
+    assert (result.returncode, result.stdout) == (1, bytes(400)) and b"middle of a frame" in result.stderr
 
 
 def test_impossible_names_get_one_line(recording, tmp_path):

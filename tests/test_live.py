@@ -137,6 +137,14 @@ def test_a_stalled_reader_causes_no_loss(server):
     assert scores(ROOM, piped[np.flatnonzero(piped[:, 0])[0] :], 6, 10).sir.min() > 17
 
 
+def test_a_reader_that_never_reads_cannot_keep_it_from_ending(server):
+    studio = server.studio(ROOM.mixture[span(0, 1)])
+    command = server.rtbss("live", "--device", "studio", "-o", "-", "--output-rate", 48_000, text=False)
+    studio.play()
+    command.terminate()
+    assert command.wait(20) == 0
+
+
 def test_a_lost_device_ends_it_with_whole_files(server, tmp_path):
     studio = server.studio(ROOM.mixture)
     command = server.rtbss("live", "--device", "studio", "-o", tmp_path / "out.wav")

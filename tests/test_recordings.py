@@ -77,6 +77,8 @@ def test_the_command_equals_the_api_and_takes_a_pair(recording, tmp_path):
     np.testing.assert_array_equal(read(tmp_path / "talk.separated.wav"), separate(ROOM.mixture, RATE))
     assert_refused(rtbss("separate", recording), "--force")
     assert_refused(rtbss("separate", recording, "-o", tmp_path / "." / "talk.wav", "--force"), "input")
+    assert rtbss("separate", recording, "-o", f"{tmp_path}/new/").returncode == 0
+    assert (tmp_path / "new" / "talk.separated.wav").exists()
     for k in range(2):
         sf.write(tmp_path / f"{k}.wav", ROOM.mixture[: len(ROOM.mixture) - 100 * k, k], RATE, "FLOAT")
     assert rtbss("separate", "--pair", tmp_path / "0.wav", tmp_path / "1.wav", "--split", "--suppress").returncode == 0

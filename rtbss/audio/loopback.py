@@ -9,8 +9,8 @@ import numpy as np
 
 from rtbss.audio.callbacks import CONTINUE, SIGNATURE
 from rtbss.audio.portaudio import Device, Stream
+from rtbss.dsp.delays import arrival
 from rtbss.dsp.jit import c_callback
-from rtbss.dsp.meters import arrival
 from rtbss.dsp.shared import Pinned, counter, loader, observe, publish
 from rtbss.errors import RtbssError
 
@@ -52,8 +52,7 @@ def _play_and_record(inputs: Any, outputs: Any, frames: int, times: Any, flags: 
 
 def round_trip(source: Device, channel: int, listener: Device, rate: int, block: int | None) -> RoundTrip:
     """From `listener`'s outputs back to input `channel` of `source`, counted from 1."""
-    if channel > source.inputs:
-        raise RtbssError(f"device {source} has no channel {channel}: choose from 1 to {source.inputs}")
+    source.check_channel(channel)
     burst, pause = round(_BURST_SECONDS * rate), round(_LONGEST_TRIP_SECONDS * rate)
     bursts = np.pad(np.random.default_rng(0).uniform(-_LEVEL, _LEVEL, (_BURSTS, burst)), ((0, 0), (0, pause)))
     signal = np.pad(bursts.ravel(), (burst, 0)).astype(np.float32)  # a stream needs a moment to settle

@@ -11,10 +11,10 @@ import soxr
 
 from rtbss.audio.pcm import PcmWriter
 from rtbss.audio.places import check_outputs
+from rtbss.audio.stdout import STDOUT
 from rtbss.audio.writer import Writer, check_format
 from rtbss.errors import RtbssError
 
-STDOUT = Path("-")
 _MICROPHONES = [2, 3]  # columns 0 and 1 are the talkers
 
 
@@ -67,7 +67,6 @@ class Outputs:
         self._columns = [target.columns for target in targets]
         self._raw, self._rate_ratio = plan.raw, new_rate / rate
         self._resampler = soxr.ResampleStream(rate, new_rate, 4 if plan.raw else 2) if new_rate != rate else None
-        self._abandoned = False
         self.writers: list[Writer | PcmWriter] = []
         with contextlib.ExitStack() as opened:
             for target, place in zip(targets, places or [target.path for target in targets], strict=True):
@@ -95,10 +94,6 @@ class Outputs:
             if isinstance(writer, Writer):
                 writer.set_timecode(tags, self._rate_ratio)
 
-    def abandon(self) -> None:
-        """Closing will write nothing more."""
-        self._abandoned = True
-
     def sync(self) -> None:
         for writer in self.writers:
             writer.sync()
@@ -116,5 +111,5 @@ class Outputs:
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         with self._opened:
-            if self._resampler and failure is None and not self._abandoned:
+            if self._resampler and failure is None:
                 self._write(self._resampler.resample_chunk(np.zeros((0, 4 if self._raw else 2), np.float32), last=True))

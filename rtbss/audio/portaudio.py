@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rtbss.errors import RtbssError
-from rtbss.settings import HIGHEST_RATE, LOWEST_RATE
+from rtbss.settings import HIGHEST_RATE, LOWEST_RATE, checked_rate
 
 _CLOSE_SECONDS = 0.7  # closing a lost device can hang for ever
 
@@ -35,6 +35,15 @@ class Device:
 
     def shares_clock_with(self, other: "Device") -> bool:
         return self.index == other.index or (self.on_jack and other.on_jack)
+
+    def own_rate(self) -> int:
+        """Refuses one that the separator cannot work at."""
+        return checked_rate(self.rate, f"the rate of device {self}, unless --rate overrides it,")
+
+    def check_channel(self, channel: int) -> None:
+        """Users count them from 1."""
+        if channel > self.inputs:
+            raise RtbssError(f"device {self} has no channel {channel}: choose from 1 to {self.inputs}")
 
 
 def _library() -> Any:
@@ -90,8 +99,7 @@ def find_microphones(wanted: str | None, channels: list[int] | None) -> tuple[De
     if device.inputs == 1:
         remedy = "choose one with two inputs from `rtbss devices`"
         raise RtbssError(f"device {device} is mono, and separation needs two microphones: {remedy}")
-    if max(channels) > device.inputs:
-        raise RtbssError(f"device {device} has no channel {max(channels)}: choose from 1 to {device.inputs}")
+    device.check_channel(max(channels))
     return device, [channel - 1 for channel in channels]
 
 

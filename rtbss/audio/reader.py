@@ -61,7 +61,8 @@ class Reader:
     def pair(self, channels: Sequence[int] | None) -> list[int]:
         """The columns of the two microphones, from `channels` as users count them."""
         if self.channels == 1:
-            raise RtbssError(f"{self.path} is mono: separation needs two microphones, one on each channel")
+            remedy = "give a file with a microphone on each channel, or two mono tracks to `rtbss separate --pair`"
+            raise RtbssError(f"{self.path} is mono: {remedy}")
         if channels is None and self.channels > 2:
             raise RtbssError(f"{self.path} has {self.channels} channels: choose two, as in --channels 1 2")
         if channels is not None and max(channels) > self.channels:

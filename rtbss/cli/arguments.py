@@ -113,7 +113,7 @@ def _separate(command: argparse.ArgumentParser) -> None:
     command.add_argument("--report", action="store_true", help="also write a page to look and listen, as OUTPUT.html")
     command.add_argument("--jobs", type=_number(int, 1), default=1, help="files at a time (default: 1)")
     _json(command, "print one line of JSON for each recording")
-    _files(command, "a file, or a folder for several (default: NAME.separated.wav beside each)", raw=False)
+    _files(command, "a file or a folder (default: NAME.separated.wav beside each)", raw=False)
 
 
 def _latency(command: argparse.ArgumentParser) -> None:

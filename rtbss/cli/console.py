@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Self
@@ -29,20 +29,23 @@ _BEHIND_SECONDS = 5  # of audio, for which a late update is mentioned
 
 class Console:
     def __init__(
-        self, separator: Separator, title: str, as_json: bool, piped: bool, stop: threading.Event, unseen: bool = False
+        self,
+        separator: Separator,
+        title: str,
+        as_json: bool,
+        piped: bool,
+        stop: threading.Event,
+        terminal: Terminal | None = None,
     ) -> None:
-        """If audio is `piped` to standard output, everything here goes to standard error.
-
-        An `unseen` console draws its screen for nobody, so that its cost can be measured.
-        """
+        """If audio is `piped` to standard output, everything here goes to standard error."""
         self.dropouts = 0
         self.quit_by_key = False
         self.notice: str | None = None  # the command's own
         self.true_sir_db: screen.Sirs | None = None
         self._separator, self._title, self._stop = separator, title, stop
         self._json = (sys.stderr if piped else sys.stdout) if as_json else None
-        self._resources, self._unseen = contextlib.ExitStack(), unseen
-        self._terminal = Terminal(stderr=piped or as_json, markup=False, highlight=False, emoji=False)
+        self._resources, file = contextlib.ExitStack(), sys.stderr if piped or as_json else sys.stdout
+        self._terminal = terminal or Terminal(file=file, force_terminal=file.isatty())
         self._pressed: Callable[[], str] = str
         self._live: Live | None = None
         self._history: deque[screen.Sirs] = deque(maxlen=100)
@@ -53,20 +56,16 @@ class Console:
         self._clocks = deque([(time.process_time(), time.monotonic())], maxlen=10)
 
     def __enter__(self) -> Self:
-        if self._unseen:
-            nowhere = self._resources.enter_context(Path(os.devnull).open("w", encoding="utf-8"))
-            self._terminal = Terminal(file=nowhere, force_terminal=True, color_system="standard", width=80, height=24)
-        elif self._terminal.file.isatty() and not self._terminal.is_dumb_terminal and not self._json:
-            self._pressed = self._resources.enter_context(keys.keyboard())
-        else:
-            return self
-        self._live = self._resources.enter_context(Live(console=self._terminal, screen=True, auto_refresh=False))
+        if self._terminal.is_terminal and not self._terminal.is_dumb_terminal and not self._json:
+            if self._terminal.file.isatty():
+                self._pressed = self._resources.enter_context(keys.keyboard())
+            self._live = self._resources.enter_context(Live(console=self._terminal, screen=True, auto_refresh=False))
         return self
 
     def __exit__(self, *_: object) -> None:
         with contextlib.suppress(OSError):  # the terminal may be gone
             self._resources.close()
-        if self._live and not self._unseen:
+        if self._live:
             for notice in self._notices():
                 self.say(notice)
 
@@ -97,7 +96,7 @@ class Console:
                 self.quit_by_key = True
                 self._stop.set()
             keys.obey(key, self._separator)
-        if not self._unseen and all(size := os.get_terminal_size(self._terminal.file.fileno())):
+        if self._terminal.file.isatty() and all(size := os.get_terminal_size(self._terminal.file.fileno())):
             self._terminal.size = size  # rich would believe COLUMNS and LINES, which a resize leaves stale
         live.update(screen.draw(self._view(), self._terminal.width), refresh=True)
 
@@ -158,3 +157,12 @@ class Console:
             history=self._history,
             true_sir_db=self.true_sir_db,
         )
+
+
+@contextlib.contextmanager
+def unseen_console(separator: Separator) -> Iterator[Console]:
+    """One that draws its screen for nobody, so that its cost can be measured."""
+    with Path(os.devnull).open("w", encoding="utf-8") as nowhere:
+        terminal = Terminal(file=nowhere, force_terminal=True, color_system="standard", width=80, height=24)
+        with Console(separator, "unseen", False, False, threading.Event(), terminal) as console:
+            yield console

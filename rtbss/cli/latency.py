@@ -1,7 +1,6 @@
 """`rtbss latency`"""
 
 import json
-import threading
 import time
 from argparse import Namespace
 from typing import TYPE_CHECKING
@@ -10,7 +9,7 @@ from rtbss.cli import plots
 from rtbss.cli.messages import complain
 from rtbss.cli.setup import new_separator
 from rtbss.errors import RtbssError
-from rtbss.settings import METHODS, Settings, checked_rate
+from rtbss.settings import METHODS, Settings
 from rtbss.text import printable
 
 if TYPE_CHECKING:
@@ -55,10 +54,10 @@ def _survey(args: Namespace) -> None:
 def _measure(settings: Settings, rate: int, blocks: set[int], seconds: float) -> "Measurement":
     separator = new_separator(rate, settings, background=False)
 
-    from rtbss.cli.console import Console
+    from rtbss.cli.console import unseen_console
     from rtbss.evaluation.latency import measure
 
-    with Console(separator, "latency", as_json=False, piped=False, stop=threading.Event(), unseen=True) as console:
+    with unseen_console(separator) as console:
         return measure(separator, list(blocks), seconds, console.update)
 
 
@@ -88,7 +87,7 @@ def _loopback(args: Namespace) -> None:
     listener = source if args.output_device is None else portaudio.find(args.output_device, output=True)
     if not listener.outputs:
         raise RtbssError(f"device {listener} cannot play: name one that can with --output-device")
-    rate = args.rate[0] if args.rate else checked_rate(source.rate, f"the rate of device {source}, without --rate,")
+    rate = args.rate[0] if args.rate else source.own_rate()
 
     from rtbss.audio.loopback import round_trip
 

@@ -8,12 +8,13 @@ from argparse import Namespace
 from typing import TYPE_CHECKING
 
 from rtbss.audio import portaudio
-from rtbss.audio.outputs import STDOUT, Outputs
+from rtbss.audio.outputs import Outputs
+from rtbss.audio.stdout import STDOUT
 from rtbss.cli.messages import complain
-from rtbss.cli.setup import new_separator, plan_from, settings_from, stop_on_signals
+from rtbss.cli.setup import new_separator, plan_from, settings_from
+from rtbss.cli.signals import stop_on_signals
 from rtbss.errors import RtbssError
-from rtbss.settings import checked_rate
-from rtbss.text import clock
+from rtbss.text import clock, wrote
 
 if TYPE_CHECKING:
     from rtbss.audio.live import Live
@@ -25,11 +26,11 @@ _RETRY_SECONDS = 0.5
 
 def run(args: Namespace) -> None:
     settings, plan = settings_from(args), plan_from(args)
-    if plan.path not in (None, STDOUT) and plan.path and plan.path.suffix.lower() != ".wav":
+    if plan.path and plan.path != STDOUT and plan.path.suffix.lower() != ".wav":
         raise RtbssError(f"cannot record to {plan.path}: only WAV survives a crash or a power cut: name it .wav")
     source, microphones = portaudio.find_microphones(args.device, args.channels)
     listener = None if args.output_device is None else portaudio.find(args.output_device, output=True)
-    rate = args.rate or checked_rate(source.rate, f"the rate of device {source}, unless --rate overrides it,")
+    rate = args.rate or source.own_rate()
     plan.check(rate, [], args.force)
     separator = new_separator(rate, settings, background=True)
 
@@ -46,13 +47,11 @@ def run(args: Namespace) -> None:
             live.start(outputs if plan.path else None, piped)
             with console:
                 _watch(live, console, stop, args)
-    seconds = (separator.path.frames + live.losses.lost_frames) / rate
-    lost = f" {live.losses.lost_frames} frames were lost, and are silent in the recording." * bool(
-        live.losses.lost_frames
-    )
-    console.say(f"Ran for {clock(seconds)}, with {live.dropouts} dropouts.{lost}")
+    lost = live.losses.lost_frames
+    gaps = f" {lost} frames were lost, and are silent in the recording." if lost else ""
+    console.say(f"Ran for {clock((separator.path.frames + lost) / rate)}, with {live.dropouts} dropouts.{gaps}")
     if plan.targets and not piped:
-        console.say(f"Wrote {' and '.join(str(target.path) for target in plan.targets)}.")
+        console.say(wrote(target.path for target in plan.targets))
     for warning in outputs.warnings:
         complain(warning)
     if live.failure:

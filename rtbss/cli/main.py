@@ -5,8 +5,9 @@ import io
 import os
 import sys
 
+from rtbss.audio.stdout import discard_output
 from rtbss.cli.arguments import parser
-from rtbss.cli.messages import INTERRUPTED, complain, discard_output
+from rtbss.cli.messages import INTERRUPTED, complain
 from rtbss.errors import ReaderGoneError, RtbssError
 
 

@@ -12,7 +12,8 @@ from rtbss.audio.reader import read_whole
 from rtbss.audio.writer import Writer, check_format
 from rtbss.errors import RtbssError
 from rtbss.evaluation import scenes
-from rtbss.text import printable
+from rtbss.samples import sane
+from rtbss.text import printable, wrote
 
 _PEAK = 0.9
 
@@ -41,12 +42,12 @@ def run(args: Namespace) -> None:
         for place, path, audio in zip(places, paths, (scene.mixture, scene.images.reshape(-1, 4)), strict=True):
             with closing(Writer(place, rate, audio.shape[1], name=path)) as writer:
                 writer.write(audio * gain)
-    print(printable(f"Wrote {paths[0]} and {paths[1]}."))
+    print(printable(wrote(paths)))
 
 
 def _read_sound(path: Path) -> tuple[np.ndarray, int]:
     audio, rate = read_whole(path)
-    audio = np.nan_to_num(audio, posinf=0, neginf=0)
+    audio = sane(audio)
     if not audio.any():
         raise RtbssError(f"{path} is silent: name another file")
     return audio, rate

@@ -3,10 +3,12 @@
 import os
 from argparse import Namespace
 
-from rtbss.audio.outputs import STDOUT, Outputs, Plan
+from rtbss.audio.outputs import Outputs, Plan
 from rtbss.audio.pcm import read_frames
+from rtbss.audio.stdout import STDOUT
 from rtbss.cli.messages import complain
-from rtbss.cli.setup import interrupt_on_signals, new_separator, settings_from
+from rtbss.cli.setup import new_separator, settings_from
+from rtbss.cli.signals import interrupt_on_signals
 from rtbss.errors import RtbssError
 
 
@@ -24,7 +26,9 @@ def run(args: Namespace) -> None:
         try:
             for frames in read_frames(0, args.format):
                 feed.push(frames)
-        finally:
+        except RtbssError:  # a last frame that is cut short must not cost those before it
             feed.finish()
+            raise
+        feed.finish()
     for warning in outputs.warnings:
         complain(warning)

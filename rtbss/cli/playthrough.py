@@ -7,14 +7,15 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from rtbss.audio.feed import Feed
-from rtbss.audio.outputs import STDOUT, Outputs, Plan
+from rtbss.audio.outputs import Outputs, Plan
+from rtbss.audio.stdout import STDOUT
 from rtbss.cli.console import Console
 from rtbss.cli.messages import INTERRUPTED, complain
-from rtbss.cli.setup import stop_on_signals
+from rtbss.cli.signals import stop_on_signals
 from rtbss.errors import RtbssError
 from rtbss.evaluation.truth import TrueSir
 from rtbss.separator import Separator
-from rtbss.text import clock, decibels
+from rtbss.text import clock, decibels, wrote
 
 _PACED_SECONDS = 0.01  # at a time, like a sound card
 _FLAT_OUT_SECONDS = 0.25
@@ -57,7 +58,7 @@ def play_through(
     if truth:
         console.say(truth.summary())
     if plan.targets and plan.path != STDOUT:
-        console.say(f"Wrote {' and '.join(str(target.path) for target in plan.targets)}.")
+        console.say(wrote(target.path for target in plan.targets))
     return INTERRUPTED if stop.is_set() and not console.quit_by_key else 0
 
 

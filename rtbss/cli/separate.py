@@ -14,12 +14,13 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from rtbss.audio.outputs import STDOUT
+from rtbss.audio.stdout import STDOUT
 from rtbss.cli.messages import complain
-from rtbss.cli.setup import announce_compiling, interrupt_on_signals, plan_from
+from rtbss.cli.setup import announce_compiling, plan_from
+from rtbss.cli.signals import interrupt_on_signals
 from rtbss.errors import RtbssError
 from rtbss.recording.job import Job, Outcome, perform
-from rtbss.text import printable
+from rtbss.text import printable, wrote
 
 _FAILED, _ONE_TALKER = 1, 3
 _MARK = ".separated"
@@ -81,7 +82,7 @@ def _tell(job: Job, result: Outcome | RtbssError, as_json: bool) -> int:
             print(json.dumps(fields | {"error": str(result)}), flush=True)
         return _FAILED
     outputs = list(map(str, job.outputs))
-    line = printable(f"{job.name}: {result.summary} Wrote {' and '.join(outputs)}.")
+    line = printable(f"{job.name}: {result.summary} {wrote(outputs)}")
     print(json.dumps(fields | {"outputs": outputs} | result._asdict()) if as_json else line, flush=True)
     return 0 if result.two_talkers else _ONE_TALKER
 
@@ -96,12 +97,10 @@ def _jobs(args: Namespace) -> list[Job]:
     recordings = [tuple(args.pair)] if args.pair else [(file,) for path in args.inputs for file in _files_in(path)]
     recordings = list(dict.fromkeys(recordings))
     several = len(recordings) > 1 or any(path.is_dir() for path in args.inputs)
-    if args.output and several and not args.output.is_dir():
-        if args.output.suffix:
-            remedy = "give -o a folder, or use --pair for two tracks of one recording"
-            raise RtbssError(f"{args.output} is not a folder, and there are several recordings: {remedy}")
-        args.output.mkdir(parents=True)
-    into_folder = args.output is not None and args.output.is_dir()
+    into_folder = args.output is not None and (args.output.is_dir() or not args.output.suffix)
+    if args.output and several and not into_folder:
+        remedy = "give -o a folder, or use --pair for two tracks of one recording"
+        raise RtbssError(f"{args.output} is not a folder, and there are several recordings: {remedy}")
     folders = [args.output if into_folder else sources[0].parent for sources in recordings]
     stems = Counter(
         (os.path.realpath(folder), sources[0].stem.casefold())
@@ -116,6 +115,8 @@ def _jobs(args: Namespace) -> list[Job]:
     path, count = Counter(os.path.realpath(job.outputs[0]).casefold() for job in jobs).most_common(1)[0]
     if count > 1:
         raise RtbssError(f"{count} recordings would be written to {path}: separate them into different folders")
+    if into_folder:
+        args.output.mkdir(parents=True, exist_ok=True)
     return jobs
 
 

@@ -1,21 +1,17 @@
-"""What the streaming commands share: from flags to a separator and a plan, and ending on a signal."""
+"""From a command's flags to a separator and a plan."""
 
 import functools
 import gc
-import signal
-import threading
 from argparse import Namespace
 from dataclasses import asdict, fields
 from typing import TYPE_CHECKING, Any
 
 from rtbss.audio.outputs import Plan
-from rtbss.cli.messages import complain, discard_output
+from rtbss.cli.messages import complain
 from rtbss.settings import Settings
 
 if TYPE_CHECKING:
     from rtbss.separator import Separator
-
-ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 def settings_from(args: Namespace) -> Settings:
@@ -54,27 +50,3 @@ def announce_compiling() -> None:
             """Nothing to say."""
 
     event.register("numba:compile", Announcer())
-
-
-def stop_on_signals(end_pipe: bool = False) -> threading.Event:
-    """Ctrl-C, SIGTERM and SIGHUP only set this event, so that no write is cut short.
-
-    With `end_pipe` they also give up standard output, whose reader may have stalled.
-    """
-    stop = threading.Event()
-
-    def handle(*_: object) -> None:
-        stop.set()
-        if end_pipe:
-            discard_output()
-
-    for number in ENDING_SIGNALS:
-        if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, handle)
-    return stop
-
-
-def interrupt_on_signals() -> None:
-    for number in ENDING_SIGNALS:
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, signal.default_int_handler)

@@ -1,4 +1,4 @@
-"""What can be told from the signals alone: how clean each output is, who speaks, and with what delay."""
+"""What can be told from the signals alone: how clean each output is, and who speaks."""
 
 import functools
 from typing import NamedTuple
@@ -9,7 +9,6 @@ from scipy import fft
 FRAME_SECONDS = 0.064
 _BANDS = 32
 _LOWEST_HZ, _HIGHEST_HZ = 100, 4000
-_LONGEST_DELAY_SECONDS = 0.01
 _KEPT = 0.4  # of the microphone's power
 _OVER_NOISE = 8.0  # times the quietest frames
 _OWN_SHARE = 0.15  # of the microphone's frame
@@ -18,8 +17,6 @@ _LEAK_SHARE = 0.2  # of the other output's amplitude
 _SLOPE, _OPTIMISM_DB = 1.09, 5.5  # the lowest cells leak less than the rest; fitted to the true SIR in 46 scenes
 _HELD_FRAMES = 8  # someone still counts as speaking this long after they were heard
 _LEAST_FRAMES = 8  # for which each talker must be heard, or a leak cannot be told from the talker
-_CLEAR = 10  # times a correlation's RMS; chance reaches 5
-_FINER = 8  # delays are tried at this many times the sample rate
 
 
 class Reading(NamedTuple):
@@ -85,25 +82,3 @@ def heard(outputs: np.ndarray, microphones: np.ndarray) -> np.ndarray:
     noise, level = _floor(outputs, 0.05), microphones.sum(2)
     own = (outputs * ((outputs > _KEPT * microphones) & (outputs > _OVER_NOISE * noise))).sum(2)
     return (own > _OWN_SHARE * level) & (own > _FAINTEST * level.max(1, keepdims=True))
-
-
-def talker_delays(filters: np.ndarray, rate: int) -> tuple[float, float]:
-    """For each output of `filters` (2, 2, taps): seconds by which its talker is later at the second microphone."""
-    size = fft.next_fast_len(max(filters.shape[-1], round(0.064 * rate)), real=True)
-    response = fft.rfft(filters, size)[..., : min(size // 2, round(8000 * size / rate))]
-    # The row that cancels a talker holds the ratio between their two paths.
-    cross = np.array([-response[1, 0] * response[1, 1].conj(), -response[0, 0] * response[0, 1].conj()])
-    fine = _FINER * 2 * cross.shape[-1]
-    arrivals = abs(fft.irfft(cross / (abs(cross) + 1e-30), fine))
-    step = size / rate / fine
-    reach = round(_LONGEST_DELAY_SECONDS / step)
-    first, second = (np.roll(arrivals, reach, axis=-1)[:, : 2 * reach + 1].argmax(-1) - reach) * step
-    return float(first), float(second)
-
-
-def arrival(heard: np.ndarray, sent: np.ndarray) -> int | None:
-    """By how many frames `heard` lags `sent`, or None if it does not clearly hold it. Colouring does not matter."""
-    size = fft.next_fast_len(len(heard) + len(sent), real=True)
-    cross = fft.rfft(np.nan_to_num(heard.astype(float)), size) * fft.rfft(sent, size).conj()
-    match = abs(fft.irfft(cross / (abs(cross) + 1e-30), size)[: len(heard)])
-    return int(match.argmax()) if match.max() > _CLEAR * np.sqrt(np.mean(match**2)) else None

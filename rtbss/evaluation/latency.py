@@ -10,7 +10,7 @@ import numpy as np
 import soxr
 
 from rtbss.audio.simulated import SimulatedCard
-from rtbss.dsp.meters import arrival
+from rtbss.dsp.delays import arrival
 from rtbss.evaluation import scenes
 from rtbss.evaluation.truth import energies, sir_db
 from rtbss.separator import Separator

@@ -7,6 +7,7 @@ import numpy as np
 
 from rtbss.audio.reader import read_whole
 from rtbss.errors import RtbssError
+from rtbss.samples import sane
 
 
 def read_references(paths: Sequence[Path], rate: int, both_microphones: bool = False) -> np.ndarray:
@@ -16,7 +17,7 @@ def read_references(paths: Sequence[Path], rate: int, both_microphones: bool = F
         audio, own_rate = read_whole(path)
         if own_rate != rate:
             raise RtbssError(f"{path} is at {own_rate} Hz and the recording at {rate}: give references at its rate")
-        parts.append(np.nan_to_num(audio, posinf=0, neginf=0))
+        parts.append(sane(audio))
     channels = [part.shape[1] for part in parts]
     if channels not in ([4], [2, 2]) and (both_microphones or channels not in ([2], [1, 1])):
         wanted = "each talker at both microphones" + ("" if both_microphones else ", or one channel for each")

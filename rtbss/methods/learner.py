@@ -9,7 +9,7 @@ from rtbss.methods.lone import LoneTalker
 from rtbss.methods.memory import Moment
 from rtbss.methods.referee import Referee, Verdict
 from rtbss.methods.tracker import Tracker
-from rtbss.offer import INPUT, LONE, Offer
+from rtbss.offer import INPUT, Offer
 from rtbss.timing import Timing
 
 # A score is the sum of the referee's recent costs, in nats per cell. The input's is 0, and the lowest plays.
@@ -29,7 +29,7 @@ class Learner:
         self.method = method  # may be changed between ticks
         self._referee, self._tracker, self._kma = Referee(timing, timing.taps), Tracker(timing), KmaOffer()
         self._intake = Intake(timing, self._referee.ticks)
-        self._lone, self._suppress = LoneTalker(timing.delay), suppress
+        self._lone = LoneTalker(timing.delay) if suppress and not playing.separates else None
         self._scores = {"kma": 0.0, "complexity": 0.0}
         self._powers = np.zeros((2, 2))  # lately: of the filters' outputs, and of the microphones
         self._playing = self._inherited = playing
@@ -54,20 +54,23 @@ class Learner:
         if moment := self._intake.hear(frames):
             self._learn(moment, weights)
             self._playing = self._choose()
-            self._in_use |= self._playing.separates
+            if self._playing.separates:
+                self._in_use, self._lone = True, None
         return INPUT if self._intake.sound is Sound.ONE_SIGNAL else self._playing
 
     def _learn(self, moment: Moment, weights: np.ndarray) -> None:
         tracker, kma, playing = self._tracker, self._kma, self._playing
+        lone = None if tracker.two_talkers else self._lone
         with_kma = self._hears_kma(moment.number)
-        offers = [kma.offer] * with_kma + tracker.to_judge
+        offers = [kma.offer] * with_kma + tracker.to_judge + ([lone.offer] if lone and lone.offer else [])
         verdict = self._referee.judge(np.concatenate(moment.blocks, axis=1), offers)
         self._score(verdict)
         if with_kma:
             kma.hear(verdict, beaten=playing.method == "complexity")
         tracker.hear(moment, verdict, self._in_use, self._intake.hum)
-        if self._suppress and not (tracker.two_talkers or self._in_use):
-            self._lone.hear(moment.number, tracker.room.memory)
+        if lone and not tracker.two_talkers:
+            lone.hear(verdict)
+            lone.update(moment.number, tracker.room.memory)
         if tracker.renewed:
             self._scores["complexity"] = min(self._scores["complexity"], -1.0)
         if self._hears_kma(moment.number + 1):
@@ -90,7 +93,7 @@ class Learner:
 
     def _kma_needs_swap(self, weights: np.ndarray) -> bool:
         fit = self._tracker.room.fit
-        if self._playing.method == LONE:
+        if self._lone and self._lone.placed:
             return self._lone.is_moved_by(weights)
         if (self._kma.separates or self.method == "kma") and self._in_use and fit.steps:
             return fit.is_opposite(fit.rows_of(weights))
@@ -107,8 +110,10 @@ class Learner:
         if tracker.two_talkers and tracker.offer and (self._in_use or harmless):
             scores[tracker.offer] = self._scores["complexity"]
         best = min(scores, key=lambda offer: scores[offer] - _HYSTERESIS * (offer.method == playing.method))
-        if best is INPUT and not self._in_use:
-            return self._lone.offer or INPUT
+        if (lone := self._lone) and lone.offer and lone.placed:
+            if best is INPUT:
+                return lone.offer if lone.works and not tracker.two_talkers else INPUT
+            playing = lone.offer  # to be followed, even if it has paused
         if best is INPUT and playing is self._inherited and self.moments < _INHERITED_TICKS:
             return playing
         room, taking_over = tracker.room, best.method == "complexity" and playing.method not in ("complexity", "input")

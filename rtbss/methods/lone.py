@@ -5,30 +5,44 @@ newcomer comes through from their first sound, though thinly if the microphones 
 """
 
 import numpy as np
-from scipy import fft
 
+from rtbss.dsp.delays import lag_seconds
 from rtbss.methods.complexity import Fit
 from rtbss.methods.filters import causal_filters
 from rtbss.methods.memory import Memory
-from rtbss.offer import LONE, Offer
+from rtbss.methods.referee import Verdict
+from rtbss.offer import INPUT, LONE, Offer
 
 # In moments:
-_FIRST_UPDATE = 4  # by then, two people who start together have mostly been told apart
+_FIRST_UPDATE = 2
 _SLOWING = 8  # at each multiple, updates come one further apart
 _LONGEST_GAP = 8
+# In nats of power that the filters cancel:
+_BY_CHANCE = 0.9  # 4 dB; they cancel a little even of two talkers who have yet to be told apart
+_MOST_A_TICK = 1.0
+_CONVINCED, _MOST_EVIDENCE = 1.2, 3.0
 
 _FILTER_STEPS = 6
 _LOADING = 1e-6  # of the other microphone's power: the prediction stays under 30 dB
-_FINER = 8  # delays are tried at this many times the sample rate
 
 
 class LoneTalker:
     def __init__(self, delay: int) -> None:
         self.offer: Offer | None = None
+        self.works = False  # it has lately cancelled audio that it was not fitted to
+        self.placed = False  # it has worked, so the talker must now keep their output
         self._delay, self._due = delay, _FIRST_UPDATE
-        self._own: int | None = None  # their microphone and output
+        self._own = 0  # their microphone and output
+        self._evidence = 0.0
 
-    def hear(self, number: int, memory: Memory) -> None:
+    def hear(self, verdict: Verdict) -> None:
+        after, before = (verdict.heard[offer].cells[1 - self._own].sum() for offer in (self.offer or INPUT, INPUT))
+        lead = min(np.log(before / after) - _BY_CHANCE, _MOST_A_TICK)
+        self._evidence = min(max(self._evidence + verdict.activity * lead, 0), _MOST_EVIDENCE)
+        self.works = self._evidence > (0 if self.works else _CONVINCED)
+        self.placed |= self.works
+
+    def update(self, number: int, memory: Memory) -> None:
         """Takes the memory that ends with moment `number`."""
         if number < self._due:
             return
@@ -36,8 +50,10 @@ class LoneTalker:
         fit = self._fit = Fit(memory.grid)
         *powers, real, imaginary = fit.hear(memory.frames())
         cross = real + 1j * imaginary
-        own = self._own = _nearer_microphone(powers, cross) if self._own is None else self._own
-        rows = fit.rows.copy()
+        if not self.placed:  # whichever hears them first, which no gain setting changes, or else the louder
+            lag = lag_seconds(cross, memory.grid.bin_hz)
+            self._own = int(lag > 0 if lag else powers[1].sum() > powers[0].sum())
+        own, rows = self._own, fit.rows.copy()
         rows[:, 1 - own, own] = -(cross if own else cross.conj()) / (powers[own] + _LOADING * powers[1 - own] + 1e-30)
         fit.adopt(rows)
         start = self.offer.filters if self.offer else None
@@ -46,10 +62,3 @@ class LoneTalker:
     def is_moved_by(self, matrix: np.ndarray) -> bool:
         """Whether `matrix` would put them on the other output."""
         return self._fit.is_opposite(self._fit.rows_of(matrix))
-
-
-def _nearer_microphone(powers: list[np.ndarray], cross: np.ndarray) -> int:
-    """The one that hears them first, which no gain setting changes, or else the louder."""
-    arrivals = abs(fft.irfft(cross / (abs(cross) + 1e-30), 2 * _FINER * len(cross)))
-    lag = arrivals.argmax()
-    return int(lag < len(arrivals) // 2 if lag else powers[1].sum() > powers[0].sum())

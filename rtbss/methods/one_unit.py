@@ -13,7 +13,7 @@ from scipy import fft
 
 from rtbss.dsp.jit import kernel
 from rtbss.errors import RtbssError
-from rtbss.samples import as_frames
+from rtbss.samples import as_frames, sane
 from rtbss.settings import check_choice, check_range, checked_rate
 
 SEGMENT_SECONDS = 0.125  # each has a predictor of its own
@@ -62,7 +62,7 @@ def extract(
     check_range("iterations", iterations, 0, 1e9)
     check_range("step", step, 0, 1)
     length, taps = round(SEGMENT_SECONDS * checked_rate(rate)), round(FILTER_SECONDS * rate)
-    samples = np.nan_to_num(as_frames(audio), posinf=0, neginf=0).astype(float)
+    samples = sane(as_frames(audio)).astype(float)
     difference = (samples[:, 0] - samples[:, 1]).std() if len(samples) >= length else 0
     if not difference:
         raise RtbssError(f"there is nothing to separate: give at least {SEGMENT_SECONDS} s of two different channels")

@@ -16,7 +16,7 @@ from rtbss.timing import Timing
 
 _SETTLED_AGE = 10  # moments, before which a fit cannot measure a gain
 # Ticks' worth of cells that each row must have cancelled: at first, as a share of the other's, and at most.
-_KNOWN = 0.5, 0.02, 6
+LEAST_KNOWN, _KNOWN_SHARE, _SURELY_KNOWN = 0.5, 0.02, 6
 _TRIAL_AGE = 64  # the room before a move is heard out until the new one is this old, and whenever that surprises
 _WORTH_KEEPING_AGE = 48
 # The former room returns if its changed row cancels this much of what the present one's does, for long enough.
@@ -34,8 +34,7 @@ def both_known(cancelled: np.ndarray) -> bool:
 
     Until then the fit may be of one talker and their echo, and a newcomer would pass for a change of gain.
     """
-    least, share, most = _KNOWN
-    return bool(cancelled.min() > min(max(least, share * cancelled.max()), most))
+    return bool(cancelled.min() > min(max(LEAST_KNOWN, _KNOWN_SHARE * cancelled.max()), _SURELY_KNOWN))
 
 
 class Tracker:

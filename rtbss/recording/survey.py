@@ -8,7 +8,7 @@ import numpy as np
 import soxr
 
 from rtbss.methods.learner import Learner
-from rtbss.methods.tracker import both_known
+from rtbss.methods.tracker import LEAST_KNOWN, both_known
 from rtbss.timing import Timing
 
 _RATE = 16_000  # enough to follow talkers
@@ -18,7 +18,6 @@ _HEARD_EXCERPTS = 16  # for each fit: more gain little
 _SHORT_SECONDS = 20.5  # within the live memory, a recording is taken to have one seating
 _LEAST_SEATING_SECONDS = 5  # a shorter one is an accident, or too short to fit
 _LONGEST_SECTION_SECONDS = 180  # people shift in their seats
-_LEAST_HEARD = 0.5  # ticks' worth of cancelled cells, of each talker, for a fit to make sense
 _EARLY_WORTH = 0.1  # of a tick before the second talker was met, as a share of cancelled cells
 
 
@@ -91,7 +90,7 @@ def _sections(alone: np.ndarray, borders: list[int], tick: float, frames: int, r
 
 def _excerpts(alone: np.ndarray, centre: float, width: float) -> list[tuple[int, int]]:
     """Runs of ticks, near `centre`, that hold the most of each talker. A long monologue cannot crowd one out."""
-    if alone.sum(0).min() < _LEAST_HEARD:
+    if alone.sum(0).min() < LEAST_KNOWN:
         return []
     starts = np.arange(0, len(alone), _EXCERPT_TICKS)
     worth = np.add.reduceat(alone, starts) / (1 + ((starts - centre) / width) ** 4)[:, None]

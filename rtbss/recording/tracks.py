@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from rtbss.audio.reader import Reader
-from rtbss.dsp.meters import arrival
 from rtbss.errors import RtbssError
 from rtbss.recording.spool import Spool
 
@@ -17,9 +16,6 @@ _SAME_START = "export both from the same start"
 
 def microphones(readers: list[Reader], channels: list[int] | None) -> Iterator[np.ndarray]:
     if len(readers) == 1:
-        if readers[0].channels == 1:
-            remedy = "give a file with a microphone on each channel, or two mono tracks with --pair"
-            raise RtbssError(f"{readers[0].path} is mono: {remedy}")
         columns = readers[0].pair(channels)
         return (piece[:, columns] for piece in readers[0].pieces())
     for reader in readers:
@@ -37,6 +33,8 @@ def microphones(readers: list[Reader], channels: list[int] | None) -> Iterator[n
 
 def check_aligned(audio: Spool, rate: int) -> None:
     """Refuses tracks in which the same sound clearly comes at different times."""
+    from rtbss.dsp.delays import arrival  # with scipy, which no refusal should wait for
+
     least, most = _APART_SECONDS
     start = max(0, len(audio) - _COMPARED_SECONDS * rate) // 2
     first, second = audio[start : start + _COMPARED_SECONDS * rate].T

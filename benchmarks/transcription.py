@@ -21,7 +21,9 @@ from rtbss import separate
 from rtbss.evaluation.scenes import LEVEL, image, mix
 
 SECONDS = 30  # Whisper's window
-MOST_TOKENS = 160  # far more than anyone says in that time; it ends the model's loops
+MOST_TOKENS = 160  # far more than anyone says in that time
+# Whisper's own guard: a transcript that repeats itself is decoded again, with more chance in it.
+AGAINST_LOOPS = {"temperature": (0.0, 0.2, 0.4, 0.6, 0.8, 1.0), "compression_ratio_threshold": 1.35}
 SYSTEMS = {
     "Microphones": lambda mixture, rate: mixture,
     "Online AuxIVA": peers.online_auxiva,
@@ -47,7 +49,9 @@ class Whisper:
             list(tracks[:, -SECONDS * RATE :]), sampling_rate=RATE, return_tensors="pt", return_attention_mask=True
         )
         # With timestamps, the model goes on after a pause instead of ending there.
-        tokens = self._model.generate(**features, language="en", return_timestamps=True, max_new_tokens=MOST_TOKENS)
+        options = {"language": "en", "return_timestamps": True, "max_new_tokens": MOST_TOKENS}
+        torch.manual_seed(0)
+        tokens = self._model.generate(**features, **options, **AGAINST_LOOPS)
         texts = self._processor.batch_decode(tokens, skip_special_tokens=True)
         return list(map(self._processor.tokenizer.normalize, texts))
 

@@ -67,8 +67,9 @@ def word_error_rates(transcribe, corpus, rooms, spans):
     for seats in rooms:
         voices = [during(voice, *own) for voice, own in zip(corpus.voices(spans[1][-1][1]), spans, strict=True)]
         mixture = mix(list(map(image, voices, seats))).mixture
-        references = transcribe(LEVEL * np.array(voices))
-        counts += [errors(references, transcribe(system(mixture, RATE).T)) for system in SYSTEMS.values()]
+        tracks = np.vstack([LEVEL * np.array(voices), *(system(mixture, RATE).T for system in SYSTEMS.values())])
+        references, *found = np.reshape(transcribe(tracks), (-1, 2)).tolist()
+        counts += [errors(references, texts) for texts in found]
         words += sum(len(text.split()) for text in references)
     return [words, *(f"{count / words:.0%}" for count in counts)]
 

@@ -15,7 +15,8 @@ _TICKS = 14  # enough for the updater to reach each of its kernels
 @functools.cache
 def rehearse(method: str) -> None:
     """Runs two bursting noises, from two directions, through a path and an updater that are then thrown away."""
-    settings, timing = Settings(method), Timing(LOWEST_RATE, 32)
+    # Suppressing reaches every kernel, whether or not the stream will.
+    settings, timing = Settings(method, suppress=True), Timing(LOWEST_RATE, 32)
     path = Path(timing, settings)
     updater = Updater(path, settings)
     generator = np.random.default_rng(0)

@@ -105,6 +105,14 @@ def test_with_suppression_the_first_to_speak_has_one_output_and_keeps_it(room, f
     assert list(scores(truth, outputs, 12, 16).outputs) == [0, 1]
 
 
+def test_the_first_to_speak_keeps_their_output_at_a_weak_microphone():
+    voices = talk(2, 12, (0, 4), (7, 12)), talk(3, 12, (4, 12))
+    truth = scenes.mix([scenes.image(voices[k], scenes.seats("room")[k] * [0.1, 1]) for k in range(2)])
+    outputs = separated(truth.mixture, suppress=True)
+    kept = [decibels(outputs[span(2, 4), k], truth.mixture[span(2, 4), k]) for k in range(2)]
+    assert np.argmax(kept) == scores(truth, outputs, 8, 12).outputs[0]
+
+
 @pytest.mark.parametrize("room", ROOMS)
 def test_suppression_lets_a_quiet_talker_through(room):
     truth = scenes.mix([seated(talk(0, 20), room, 0), 0.3 * seated(talk(1, 20), room, 1)], 25)

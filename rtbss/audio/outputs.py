@@ -67,6 +67,7 @@ class Outputs:
         self._columns = [target.columns for target in targets]
         self._raw, self._rate_ratio = plan.raw, new_rate / rate
         self._resampler = soxr.ResampleStream(rate, new_rate, 4 if plan.raw else 2) if new_rate != rate else None
+        self._abandoned = False
         self.writers: list[Writer | PcmWriter] = []
         with contextlib.ExitStack() as opened:
             for target, place in zip(targets, places or [target.path for target in targets], strict=True):
@@ -94,6 +95,10 @@ class Outputs:
             if isinstance(writer, Writer):
                 writer.set_timecode(tags, self._rate_ratio)
 
+    def abandon(self) -> None:
+        """Closing will leave the resampler alone, since a thread that did not finish may still use it."""
+        self._abandoned = True
+
     def sync(self) -> None:
         for writer in self.writers:
             writer.sync()
@@ -111,5 +116,5 @@ class Outputs:
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         with self._opened:
-            if self._resampler and failure is None:
+            if self._resampler and failure is None and not self._abandoned:
                 self._write(self._resampler.resample_chunk(np.zeros((0, 4 if self._raw else 2), np.float32), last=True))

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from rtbss.audio.outputs import Outputs
-from rtbss.audio.stdout import discard_output
 from rtbss.dsp import ring
 from rtbss.errors import RtbssError
 
@@ -67,11 +66,11 @@ class Recorder:
         self._queue.put(piece)
 
     def close(self, patience: float | None = None) -> None:
-        """Waits until all that was put has been written, or gives up standard output after `patience` seconds."""
+        """Waits until all that was put has been written, or for `patience` seconds."""
         self._queue.put(None)
         self._thread.join(patience)
         if self._thread.is_alive():
-            discard_output()
+            self._outputs.abandon()
 
     def _write(self) -> None:
         synced = time.monotonic()

@@ -97,7 +97,7 @@ def _jobs(args: Namespace) -> list[Job]:
     recordings = [tuple(args.pair)] if args.pair else [(file,) for path in args.inputs for file in _files_in(path)]
     recordings = list(dict.fromkeys(recordings))
     several = len(recordings) > 1 or any(path.is_dir() for path in args.inputs)
-    into_folder = args.output is not None and (args.output.is_dir() or not args.output.suffix)
+    into_folder = args.output is not None and (args.output.is_dir() or not (args.output.suffix or args.output.exists()))
     if args.output and several and not into_folder:
         remedy = "give -o a folder, or use --pair for two tracks of one recording"
         raise RtbssError(f"{args.output} is not a folder, and there are several recordings: {remedy}")
@@ -115,7 +115,7 @@ def _jobs(args: Namespace) -> list[Job]:
     path, count = Counter(os.path.realpath(job.outputs[0]).casefold() for job in jobs).most_common(1)[0]
     if count > 1:
         raise RtbssError(f"{count} recordings would be written to {path}: separate them into different folders")
-    if into_folder:
+    if into_folder and any(sources[0].exists() for sources in recordings):
         args.output.mkdir(parents=True, exist_ok=True)
     return jobs
 

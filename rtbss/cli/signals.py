@@ -21,7 +21,8 @@ def stop_on_signals(end_pipe: bool = False) -> threading.Event:
             discard_output()
 
     for number in _ENDING:
-        if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+        # nohup is obeyed. A script's background job ignores SIGINT unasked, yet must still be able to end a recording.
+        if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, handle)
     return stop
 

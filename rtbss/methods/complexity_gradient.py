@@ -82,6 +82,7 @@ class GradientLearner:
         first = fft.rfft(self._unit, self._timing.tick)[:, : fit.grid.bins].copy()
         u, v = _times(covariance, first).conj()  # how the first output shows at each microphone
         fit.adopt(np.array([first, [v, -u]]).transpose(2, 0, 1))
+        # Any offer but the input has given someone an output, a lone talker's too.
         guide = self._inherited if self._inherited is not INPUT and self._intake.moments < _GUIDED_MOMENTS else playing
         if fit.crossing() > 0 if guide is INPUT else fit.is_opposite(fit.rows_of(guide.filters)):
             fit.swap()

@@ -19,6 +19,7 @@ _HYSTERESIS = 0.3
 _KMA_BONUS = 4.0  # where a matrix is enough, it is far more exact than long filters whose cost is much the same
 _HOPELESS_TICKS = 8  # between hearings of KMA, while it shows no promise
 _INHERITED_TICKS = 48  # of speech, for which the last method's filters may play on until ours are ready
+_GUIDED_MOMENTS = 8  # for which a lone talker's filters still set the outputs: the first fit of two may turn around
 _LEAST_AGE = 3  # moments, before filters may play for the first time
 _MOST_POWER = 1.1  # of its microphone's: a separator only takes away, so an output with more is adding errors
 
@@ -35,6 +36,7 @@ class Learner:
         self._playing = self._inherited = playing
         self._tracker.room.may_swap = not playing.separates
         self._in_use = playing.separates  # talkers have been given outputs
+        self._moments_in_use = 0
 
     @property
     def state(self) -> str:
@@ -54,13 +56,15 @@ class Learner:
         if moment := self._intake.hear(frames):
             self._learn(moment, weights)
             self._playing = self._choose()
-            if self._playing.separates:
-                self._in_use, self._lone = True, None
+            self._in_use |= self._playing.separates
+            self._moments_in_use += self._in_use
+            if self._moments_in_use == _GUIDED_MOMENTS:
+                self._lone = None
         return INPUT if self._intake.sound is Sound.ONE_SIGNAL else self._playing
 
     def _learn(self, moment: Moment, weights: np.ndarray) -> None:
         tracker, kma, playing = self._tracker, self._kma, self._playing
-        lone = None if tracker.two_talkers else self._lone
+        lone = None if tracker.two_talkers or self._in_use else self._lone
         with_kma = self._hears_kma(moment.number)
         offers = [kma.offer] * with_kma + tracker.to_judge + ([lone.offer] if lone and lone.offer else [])
         verdict = self._referee.judge(np.concatenate(moment.blocks, axis=1), offers)
@@ -93,7 +97,7 @@ class Learner:
 
     def _kma_needs_swap(self, weights: np.ndarray) -> bool:
         fit = self._tracker.room.fit
-        if self._lone and self._lone.placed:
+        if self._lone and self._lone.placed and not self._in_use:
             return self._lone.is_moved_by(weights)
         if (self._kma.separates or self.method == "kma") and self._in_use and fit.steps:
             return fit.is_opposite(fit.rows_of(weights))
@@ -111,7 +115,7 @@ class Learner:
             scores[tracker.offer] = self._scores["complexity"]
         best = min(scores, key=lambda offer: scores[offer] - _HYSTERESIS * (offer.method == playing.method))
         if (lone := self._lone) and lone.offer and lone.placed:
-            if best is INPUT:
+            if best is INPUT and not self._in_use:
                 return lone.offer if lone.works and not tracker.two_talkers else INPUT
             playing = lone.offer  # to be followed, even if it has paused
         if best is INPUT and playing is self._inherited and self.moments < _INHERITED_TICKS:

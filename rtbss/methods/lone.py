@@ -34,6 +34,7 @@ class LoneTalker:
         self._delay, self._due = delay, _FIRST_UPDATE
         self._own = 0  # their microphone and output
         self._evidence = 0.0
+        self._fit: Fit  # of the last update
 
     def hear(self, verdict: Verdict) -> None:
         after, before = (verdict.heard[offer].cells[1 - self._own].sum() for offer in (self.offer or INPUT, INPUT))

@@ -57,4 +57,5 @@ def test_the_loopback_finds_a_known_round_trip(server):
     trip_ms = 1000 * (333 + server.period) / RATE  # JACK closes a loop with one period
     assert result["measured_ms"] == pytest.approx(trip_ms)
     assert result["total_ms"] == pytest.approx(trip_ms + 4)
-    assert result["spread_ms"] == 0 <= result["claimed_ms"]
+    assert result["spread_ms"] == 0
+    assert 0 <= (result["claimed_ms"] or 0) < 1000  # PortAudio's own figure wraps around for such a port

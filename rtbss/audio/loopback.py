@@ -23,7 +23,7 @@ _PATIENCE_SECONDS = 2
 class RoundTrip(NamedTuple):
     measured_ms: float  # the median over the bursts
     spread_ms: float
-    claimed_ms: float
+    claimed_ms: float | None
 
 
 class _Probe(NamedTuple):
@@ -70,4 +70,4 @@ def round_trip(source: Device, channel: int, listener: Device, rate: int, block:
     if len(found) <= _BURSTS // 2:
         remedy = "join the output to it with a cable, or hold the microphone to the loudspeaker"
         raise RtbssError(f"the signal did not come back on channel {channel} of device {source}: {remedy}")
-    return RoundTrip(float(np.median(found)), float(np.ptp(found)), 1000 * claimed)
+    return RoundTrip(float(np.median(found)), float(np.ptp(found)), claimed and 1000 * claimed)

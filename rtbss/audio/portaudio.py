@@ -14,6 +14,7 @@ from rtbss.errors import RtbssError
 from rtbss.settings import HIGHEST_RATE, LOWEST_RATE, checked_rate
 
 _CLOSE_SECONDS = 0.7  # closing a lost device can hang for ever
+_ABSURD_SECONDS = 60  # on JACK, PortAudio takes a period from a port's unsigned latency, which may wrap around
 
 
 @dataclass(frozen=True)
@@ -149,10 +150,11 @@ class Stream:
             )
 
     @property
-    def claimed_latency(self) -> float:
-        """In seconds, of both sides together. It can be far from the truth."""
+    def claimed_latency(self) -> float | None:
+        """In seconds, of both sides together. It can be far from the truth, and None where it is absurd."""
         latency = self._stream.latency
-        return float(sum(latency) if isinstance(latency, tuple) else latency)
+        total = float(sum(latency) if isinstance(latency, tuple) else latency)
+        return total if total < _ABSURD_SECONDS else None
 
     def start(self) -> None:
         with self._explained("just now"):

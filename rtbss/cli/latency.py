@@ -93,8 +93,9 @@ def _loopback(args: Namespace) -> None:
 
     trip = round_trip(source, args.channel, listener, rate, args.block and args.block[0])
     total = trip.measured_ms + 1000 * settings.latency_samples(rate) / rate
+    claim = "nothing" if trip.claimed_ms is None else f"{trip.claimed_ms:.2f} ms"
     line = (
         f"From {listener} to {source} at {rate} Hz: {trip.measured_ms:.2f} ms measured (spread {trip.spread_ms:.2f}), "
-        f"{trip.claimed_ms:.2f} ms claimed by the driver, {total:.2f} ms with the separator."
+        f"{claim} claimed by the driver, {total:.2f} ms with the separator."
     )
     print(json.dumps({"rate": rate, **trip._asdict(), "total_ms": total}) if args.json else printable(line))

@@ -93,7 +93,7 @@ class Studio:
 
     def __init__(self, client, audio):
         self._client, self.audio, self.position = client, audio, 0
-        self.heard = np.zeros((len(audio), 2), np.float32)
+        self.heard = np.full((len(audio), 2), 0, np.float32)  # touched now: a first touch takes longer than a period
         self._microphones = [client.outports.register(f"microphone_{k}") for k in range(audio.shape[1])]
         self._loudspeakers = [client.inports.register(f"loudspeaker_{k}") for k in range(2)]
         self._started = False

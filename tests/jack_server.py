@@ -78,6 +78,7 @@ class JackServer:
     def kill(self):
         self._process.kill()  # asked politely, it waits 20 s for any client that was killed
         self._process.wait()
+        time.sleep(0.2)  # so that no client is closed while its own thread is still learning of the loss
         while self._studios:
             self._studios.pop().close()
 

@@ -23,7 +23,7 @@ _MOST_A_TICK = 1.0
 _CONVINCED, _MOST_EVIDENCE = 1.2, 3.0
 
 _FILTER_STEPS = 6
-_LOADING = 1e-6  # of the other microphone's power: the prediction stays under 30 dB
+_LOADING = 1e-6  # of the other microphone's power: it bounds the prediction's gain, at 54 dB
 
 
 class LoneTalker:

@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike
 
 from rtbss.dsp import desk
 from rtbss.dsp.shared import publish
-from rtbss.path import Path, run
-from rtbss.rehearsal import rehearse
 from rtbss.samples import as_frames
 from rtbss.settings import METHODS, Settings, check_choice, checked_rate
 from rtbss.status import Monitor, Status
+from rtbss.stream.path import Path, run
+from rtbss.stream.rehearsal import rehearse
+from rtbss.stream.updater import Updater
 from rtbss.timing import Timing
-from rtbss.updater import Updater
 
 
 class Separator:

@@ -10,9 +10,9 @@ from rtbss.dsp.delays import talker_delays
 from rtbss.dsp.shared import observe
 from rtbss.methods.kma import own_microphone_matrix
 from rtbss.offer import INPUT, Offer
-from rtbss.path import Path
 from rtbss.settings import Settings
-from rtbss.updater import Updater
+from rtbss.stream.path import Path
+from rtbss.stream.updater import Updater
 
 _LEVEL_SECONDS = 0.1
 _SIR_SECONDS = 4

@@ -4,7 +4,7 @@ from helpers import RATE, scene
 from jack_server import JackServer
 
 from rtbss import separate
-from rtbss.rehearsal import rehearse
+from rtbss.stream.rehearsal import rehearse
 
 
 @pytest.fixture(scope="session", autouse=True)

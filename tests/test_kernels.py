@@ -11,10 +11,11 @@ from rtbss import Separator
 from rtbss.dsp import hum, lanes
 from rtbss.dsp.causal import fit_causal
 from rtbss.dsp.spectra import cross_spectra, grid_of
-from rtbss.methods import alignment, coder, kma, one_unit, rows
+from rtbss.iva import alignment, coder, rows
+from rtbss.methods import kma, one_unit
 from rtbss.offer import Offer
-from rtbss.path import Path, run
 from rtbss.settings import Settings
+from rtbss.stream.path import Path, run
 from rtbss.timing import Timing
 
 

@@ -10,8 +10,8 @@ from helpers import RATE, aligned, decibels, resampled, scene, scores, separated
 from scipy.signal import fftconvolve
 
 from rtbss import RtbssError, Separator
-from rtbss.methods.learner import Learner
 from rtbss.settings import METHODS
+from rtbss.stream.learner import Learner
 
 ROOM, GAINS = scene("room", 14), scene("gains", 8)
 

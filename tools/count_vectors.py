@@ -10,7 +10,7 @@ import tempfile
 with tempfile.TemporaryDirectory() as os.environ["NUMBA_CACHE_DIR"]:  # cached code cannot be inspected
     from rtbss import Separator, path
     from rtbss.dsp import causal, convolver, spectra
-    from rtbss.methods import coder, referee, rows
+    from rtbss.iva import coder, referee, rows
 
     Separator(16_000)
     hot = path.run, convolver._transform_tail, coder._reweigh, coder.average, rows.solve, causal._weigh

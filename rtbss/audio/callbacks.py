@@ -15,7 +15,7 @@ from numba.extending import intrinsic
 from rtbss.dsp import ring
 from rtbss.dsp.jit import c_callback, inlined
 from rtbss.dsp.shared import counter, loader, observe, publish
-from rtbss.path import run
+from rtbss.stream.path import run
 
 CONTINUE = 0
 INPUT_LOST, OUTPUT_LOST = 0b0011, 0b1100  # PortAudio's flags: underflow and overflow

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rtbss.methods.health import is_clipped
+from rtbss.talkers.health import is_clipped
 
 SECONDS = 2  # of input that are judged
 _PIECES = 16

@@ -12,15 +12,15 @@ from scipy.ndimage import uniform_filter1d
 
 from rtbss.dsp.jit import kernel
 from rtbss.dsp.spectra import grid_of
-from rtbss.methods.complexity import Fit
+from rtbss.iva.filters import causal_filters
+from rtbss.iva.fit import Fit
+from rtbss.iva.memory import Memory
+from rtbss.iva.rows import squared
 from rtbss.methods.directions import Directions
-from rtbss.methods.filters import causal_filters
-from rtbss.methods.health import Sound
-from rtbss.methods.intake import Intake
-from rtbss.methods.memory import Memory
 from rtbss.methods.one_unit import Segments
-from rtbss.methods.rows import squared
 from rtbss.offer import INPUT, Offer
+from rtbss.talkers.health import Sound
+from rtbss.talkers.intake import Intake
 from rtbss.timing import Timing
 
 METHOD = "complexity-gradient"

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import fft
 
 from rtbss.dsp.jit import kernel
-from rtbss.methods.memory import Moment
-from rtbss.methods.rows import squared
+from rtbss.iva.memory import Moment
+from rtbss.iva.rows import squared
 
 _FRAMES_A_TICK = 32  # hops of 4 ms
 _HOPS_A_FRAME = 4

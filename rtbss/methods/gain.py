@@ -4,7 +4,7 @@ import numpy as np
 
 from rtbss.dsp.jit import kernel
 from rtbss.dsp.lanes import WIDTH, load, spread, total
-from rtbss.methods.complexity import Fit
+from rtbss.iva.fit import Fit
 from rtbss.timing import WINDOW_TICKS
 
 _DECIBELS = np.linspace(-36, 36, 289)  # the changes that are tried

@@ -7,10 +7,10 @@ newcomer comes through from their first sound, though thinly if the microphones 
 import numpy as np
 
 from rtbss.dsp.delays import lag_seconds
-from rtbss.methods.complexity import Fit
-from rtbss.methods.filters import causal_filters
-from rtbss.methods.memory import Memory
-from rtbss.methods.referee import Verdict
+from rtbss.iva.filters import causal_filters
+from rtbss.iva.fit import Fit
+from rtbss.iva.memory import Memory
+from rtbss.iva.referee import Verdict
 from rtbss.offer import INPUT, LONE, Offer
 
 # In moments:

@@ -7,7 +7,7 @@ their cross-spectrum then keeps one pattern from tick to tick.
 import numpy as np
 
 from rtbss.dsp.jit import kernel
-from rtbss.methods.referee import BAND_BINS, BANDS, Hearing, Verdict
+from rtbss.iva.referee import BAND_BINS, BANDS, Hearing, Verdict
 from rtbss.offer import INPUT
 
 _PATTERN_MEMORY = 0.6  # per tick

@@ -5,10 +5,10 @@ import numpy as np
 from rtbss.dsp.hum import HumFilter, without_tones
 from rtbss.dsp.lanes import WIDTH
 from rtbss.dsp.spectra import grid_of
-from rtbss.methods.complexity import Fit
-from rtbss.methods.filters import causal_filters
+from rtbss.iva.filters import causal_filters
+from rtbss.iva.fit import Fit
+from rtbss.iva.memory import Memory, Moment
 from rtbss.methods.gain import with_gain
-from rtbss.methods.memory import Memory, Moment
 from rtbss.offer import Offer
 from rtbss.timing import Timing
 

@@ -5,11 +5,11 @@ from collections import deque
 import numpy as np
 
 from rtbss.dsp.hum import HumFilter
+from rtbss.iva.memory import Moment
+from rtbss.iva.referee import Verdict
 from rtbss.methods.directions import Directions
 from rtbss.methods.gain import GainWatch, with_gain
-from rtbss.methods.memory import Moment
 from rtbss.methods.moves import MoveWatch
-from rtbss.methods.referee import Verdict
 from rtbss.methods.room import Room
 from rtbss.offer import Offer
 from rtbss.timing import Timing

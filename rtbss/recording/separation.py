@@ -8,8 +8,8 @@ from scipy import fft
 
 from rtbss.dsp import limiter, suppressor
 from rtbss.dsp.jit import realtime
+from rtbss.iva.whole import Whole, fit_whole
 from rtbss.methods import kma
-from rtbss.methods.whole import Whole, fit_whole
 from rtbss.recording.survey import Audio, survey
 from rtbss.samples import as_frames, sane
 from rtbss.settings import Settings, check_choice, checked_rate

@@ -7,8 +7,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import soxr
 
-from rtbss.methods.learner import Learner
 from rtbss.methods.tracker import LEAST_KNOWN, both_known
+from rtbss.stream.learner import Learner
 from rtbss.timing import Timing
 
 _RATE = 16_000  # enough to follow talkers

@@ -5,8 +5,8 @@ from collections import deque
 import numpy as np
 
 from rtbss.dsp.hum import HumFilter
-from rtbss.methods.health import Health, Sound
-from rtbss.methods.memory import Moment
+from rtbss.iva.memory import Moment
+from rtbss.talkers.health import Health, Sound
 from rtbss.timing import Timing
 
 _LEVEL_TICKS = 32  # 4 s of speech

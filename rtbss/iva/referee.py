@@ -10,7 +10,7 @@ from scipy import fft
 
 from rtbss.dsp.fourier import pack, spectra_of, transform
 from rtbss.dsp.jit import kernel, summing
-from rtbss.methods.rows import squared
+from rtbss.iva.rows import squared
 from rtbss.offer import INPUT, Offer
 from rtbss.timing import Timing
 

@@ -7,8 +7,8 @@ import numpy as np
 from rtbss.dsp.causal import fit_causal
 from rtbss.dsp.jit import kernel
 from rtbss.dsp.lanes import WIDTH, load, total
-from rtbss.methods.complexity import Fit
-from rtbss.methods.rows import squared
+from rtbss.iva.fit import Fit
+from rtbss.iva.rows import squared
 
 _LEAK_WEIGHT = 7.0  # an error that lets the other talker in counts this many times one that colours our own
 _LEAST_LEAD, _MOST_LEAD = 0.7, 4.0  # the silent talker may come back at any moment

@@ -6,7 +6,7 @@ import numpy as np
 
 from rtbss.dsp.lanes import WIDTH, aligned_zeros
 from rtbss.dsp.spectra import Grid, cross_spectra
-from rtbss.methods.coder import Frames, leveled
+from rtbss.iva.coder import Frames, leveled
 
 _OVERLAP = 4  # frames to a window
 _SILENT = 3e-3  # of the mean loudness

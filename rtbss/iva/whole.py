@@ -7,11 +7,11 @@ import numpy as np
 from rtbss.dsp.hum import HumFilter, without_tones
 from rtbss.dsp.lanes import WIDTH, aligned_zeros
 from rtbss.dsp.spectra import cross_spectra, grid_of
-from rtbss.methods.coder import Frames, leveled
-from rtbss.methods.complexity import Fit
-from rtbss.methods.filters import causal_filters
+from rtbss.iva.coder import Frames, leveled
+from rtbss.iva.filters import causal_filters
+from rtbss.iva.fit import Fit
+from rtbss.iva.referee import Referee
 from rtbss.methods.kma import own_microphone_matrix
-from rtbss.methods.referee import Referee
 from rtbss.offer import Offer
 from rtbss.timing import Timing
 

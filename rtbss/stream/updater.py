@@ -13,10 +13,10 @@ from rtbss.dsp import ring
 from rtbss.dsp.shared import observe, publish
 from rtbss.methods.complexity_gradient import GradientLearner
 from rtbss.methods.kma import own_microphone_matrix
-from rtbss.methods.learner import Learner
 from rtbss.offer import INPUT, KMA, Offer
-from rtbss.path import Path
 from rtbss.settings import Settings
+from rtbss.stream.learner import Learner
+from rtbss.stream.path import Path
 from rtbss.timing import Timing
 
 _POLL_SECONDS = 0.005  # the audio thread may not signal, so the updater looks

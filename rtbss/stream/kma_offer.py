@@ -7,8 +7,8 @@ both talkers on both outputs. So KMA may play only once it has beaten the input 
 import numpy as np
 
 from rtbss.dsp.jit import kernel
+from rtbss.iva.referee import BAND_BINS, BANDS, Verdict
 from rtbss.methods.kma import own_microphone_matrix
-from rtbss.methods.referee import BAND_BINS, BANDS, Verdict
 from rtbss.offer import INPUT, Offer
 
 _MEMORY = 0.8  # of the input's covariance, per tick

@@ -4,10 +4,10 @@ import functools
 
 import numpy as np
 
-from rtbss.path import Path, run
 from rtbss.settings import LOWEST_RATE, Settings
+from rtbss.stream.path import Path, run
+from rtbss.stream.updater import Updater
 from rtbss.timing import Timing
-from rtbss.updater import Updater
 
 _TICKS = 14  # enough for the updater to reach each of its kernels
 

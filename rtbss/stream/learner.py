@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from rtbss.methods.health import Sound
-from rtbss.methods.intake import Intake
-from rtbss.methods.kma_offer import KmaOffer
+from rtbss.iva.memory import Moment
+from rtbss.iva.referee import Referee, Verdict
 from rtbss.methods.lone import LoneTalker
-from rtbss.methods.memory import Moment
-from rtbss.methods.referee import Referee, Verdict
 from rtbss.methods.tracker import Tracker
 from rtbss.offer import INPUT, Offer
+from rtbss.stream.kma_offer import KmaOffer
+from rtbss.talkers.health import Sound
+from rtbss.talkers.intake import Intake
 from rtbss.timing import Timing
 
 # A score is the sum of the referee's recent costs, in nats per cell. The input's is 0, and the lowest plays.

@@ -10,8 +10,8 @@ from scipy import fft
 
 from rtbss.dsp.lanes import WIDTH, aligned_zeros
 from rtbss.dsp.spectra import Grid
-from rtbss.methods import alignment, coder, rows
-from rtbss.methods.coder import Frames
+from rtbss.iva import alignment, coder, rows
+from rtbss.iva.coder import Frames
 
 _FIRST_STEPS = 4  # of a fit that starts from nothing, which follow whole frames
 _ROUND = 8  # one step in this many follows whole bands, to free bins that are stuck

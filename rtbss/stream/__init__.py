@@ -1,0 +1,1 @@
+"""The audio thread's chain, and the updater that feeds it filters."""

@@ -1,0 +1,1 @@
+"""Who speaks, and what is known of each talker."""

@@ -6,7 +6,7 @@ They need `pip install pyroomacoustics oobss`. oobss has a non-commercial licenc
 import contextlib
 
 import numpy as np
-from scipy.signal import ShortTimeFFT
+from scipy.signal import ShortTimeFFT, lfilter
 from scipy.signal.windows import hann
 
 
@@ -40,3 +40,23 @@ def ilrma(mixture, rate, window_seconds=0.512):
         with contextlib.suppress(np.linalg.LinAlgError):
             return _by_frames(noisy, rate, window_seconds, lambda frames: demix(frames, n_iter=50))
     raise RuntimeError("ILRMA diverged on this mixture")
+
+
+def auxiva(mixture, rate, window_seconds=2.048):
+    """pyroomacoustics, offline. Each talker is given as the microphone that hears them best has them."""
+    from pyroomacoustics.bss import auxiva as demix
+
+    def best_images(frames):
+        sources, rows = demix(frames, n_iter=30, model="gauss", proj_back=False, return_filters=True)
+        paths = np.linalg.inv(rows)  # bins, microphones, talkers
+        best = np.einsum("fmk,fk->mk", abs(paths) ** 2, (abs(sources) ** 2).sum(0)).argmax(0)
+        return sources * paths[:, best, [0, 1]]
+
+    return _by_frames(mixture, rate, window_seconds, best_images)
+
+
+def automixer(mixture, rate):
+    """As on a mixing desk: each track's gain is its share of the last 20 ms of power, with the tracks levelled."""
+    speed = 1 / (0.02 * rate)
+    powers = lfilter([speed], [1, speed - 1], np.square(mixture, dtype=float), axis=0) / mixture.var(0) + 1e-12
+    return mixture * powers / powers.sum(1)[:, None]

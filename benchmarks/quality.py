@@ -8,6 +8,7 @@ It needs `pip install ".[score,plot]" pyroomacoustics oobss`.
 import argparse
 from pathlib import Path
 
+import conversations
 import numpy as np
 import peers
 import pyroomacoustics as pra
@@ -23,7 +24,7 @@ SYSTEMS = {
     "Online AuxIVA, 512 ms": peers.online_auxiva,
     "Offline ILRMA": peers.ilrma,
     "rtbss, 4 ms": streamed,
-    "rtbss with `suppress`": lambda mixture, rate: streamed(mixture, rate, suppress=True),
+    "rtbss, plain filters": lambda mixture, rate: streamed(mixture, rate, suppress=False),
 }
 LATENCIES_MS = 0, 1, 4, 16, 64, 200
 HARD_ROOMS = (0.3, 1.0), (0.4, 2.0), (0.5, 0.04), (0.7, 0.15), (0.8, 0.5), (1.0, 0.1)  # RT60 in s, spacing in m
@@ -117,6 +118,7 @@ def main():
     parser.add_argument("--figures", type=Path, default=Path("build/figures"))
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
+    conversations.report(Corpus(args.data, args.seed))
     cases = suites(Corpus(args.data, args.seed))
     outputs = {
         (case, name): [run(scene.mixture, RATE) for scene in cases[case][0]]

@@ -47,7 +47,7 @@ def warm_seconds(system, audio, rate):
 def streams(talk):
     systems = {
         "`auto`": streamed,
-        "with `suppress`": functools.partial(streamed, suppress=True),
+        "plain filters": functools.partial(streamed, suppress=False),
         "`kma`": functools.partial(streamed, method="kma"),
     }
 
@@ -149,7 +149,7 @@ def silence(talk):
     decay = (speech[: 4 * rate] * np.geomspace(1, 1e-45, 4 * rate)[:, None]).astype(np.float32)
 
     def quantiles(audio):
-        separator = Separator(rate, suppress=True)
+        separator = Separator(rate)
         separator.process(speech)
         with ThreadPoolExecutor(1) as thread:
             spent = thread.submit(SimulatedCard(separator).play, audio, 64, threading.Event()).result()
@@ -158,7 +158,7 @@ def silence(talk):
     inputs = {"Speech": speech[: 4 * rate], "Silence": np.zeros_like(decay), "A decay through the denormals": decay}
     rows = ([name, *quantiles(audio)] for name, audio in inputs.items())
     print_table(
-        "The callback at 48 kHz and 64 frames, with `suppress`, in µs", ["Input", "Median", "p99", "p99.9"], rows
+        "The callback at 48 kHz and 64 frames, in µs", ["Input", "Median", "p99", "p99.9"], rows
     )
 
 

@@ -27,9 +27,9 @@ AGAINST_LOOPS = {"temperature": (0.0, 0.2, 0.4, 0.6, 0.8, 1.0), "compression_rat
 SYSTEMS = {
     "Microphones": lambda mixture, rate: mixture,
     "Online AuxIVA": peers.online_auxiva,
+    "rtbss, plain filters": functools.partial(streamed, suppress=False),
     "rtbss": streamed,
-    "rtbss with `suppress`": functools.partial(streamed, suppress=True),
-    "`separate` with `suppress`": functools.partial(separate, suppress=True),
+    "`separate`": separate,
 }
 SPANS = {
     "Constant overlap": ([(0, 30)], [(0, 30)]),

@@ -1,6 +1,6 @@
 """What the methods hand to the audio path."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -15,6 +15,9 @@ class Offer:
     filters: np.ndarray  # (2 outputs, 2 microphones, taps) with the delay in it, or a (2, 2) matrix without
     # KMA plays as it is at each sample, so its `filters` only show how it was. It may need its rows swapped.
     swapped: bool = False
+    # What it was learned from, in ticks of each talker's speech. Methods that keep no count have heard plenty.
+    evidence: np.ndarray = field(default_factory=lambda: np.full(2, 50.0))
+    final: bool = False  # there is no leak to push down, or no way to, so the gains stand aside
 
     @property
     def separates(self) -> bool:
@@ -22,5 +25,6 @@ class Offer:
         return self.method not in ("input", LONE)
 
 
-INPUT = Offer("input", np.eye(2))
+INPUT = Offer("input", np.eye(2), evidence=np.zeros(2))
+ONE_SIGNAL = Offer("input", np.eye(2), evidence=np.zeros(2), final=True)
 KMA = Offer("kma", np.eye(2))

@@ -32,7 +32,7 @@ class Separator:
         latency_ms: float = 4,
         background: bool = False,
         *,
-        suppress: bool = False,
+        suppress: bool | None = None,
         spacing: float | None = None,
         norm: str = "l2",
         preset: str = "default",

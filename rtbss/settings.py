@@ -18,7 +18,7 @@ PRESETS = ("default", "paper")
 class Settings:
     method: str = "auto"
     latency_ms: float = 4
-    suppress: bool = False
+    suppress: bool | None = None  # None: with `auto` alone
     spacing: float | None = None  # between the microphones, in metres
     # KMA's. The last three are the preset's unless given.
     norm: str = "l2"
@@ -30,7 +30,7 @@ class Settings:
     def __post_init__(self) -> None:
         check_choice("method", self.method, METHODS)
         check_range("latency_ms", self.latency_ms, 0, LONGEST_LATENCY_MS)
-        check_choice("suppress", self.suppress, (False, True))
+        check_choice("suppress", self.suppress, (False, True, None))
         check_choice("norm", self.norm, NORMS)
         check_choice("preset", self.preset, PRESETS)
         for name, lowest, highest in ("spacing", 0.001, 10), ("step", 0, 0.1), ("forgetting", 0.9, 1 - 1e-9):
@@ -40,6 +40,9 @@ class Settings:
             object.__setattr__(self, "initial", _checked_matrix(self.initial))
         if self.preset == "paper" and self.method != "kma":
             raise RtbssError(f"preset 'paper' is KMA as published, not {self.method}: add method 'kma'")
+
+    def suppresses(self, method: str) -> bool:
+        return method == "auto" if self.suppress is None else bool(self.suppress)
 
     def latency_samples(self, rate: int) -> int:
         return 0 if self.method == "kma" else math.floor(self.latency_ms * rate / 1000)

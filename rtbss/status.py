@@ -1,7 +1,9 @@
 """A separator's status. It is measured when someone asks, so that a stream nobody watches pays nothing for it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,16 +14,21 @@ from rtbss.methods.kma import own_microphone_matrix
 from rtbss.offer import INPUT, Offer
 from rtbss.settings import Settings
 from rtbss.stream.path import Path
+from rtbss.stream.suppressor import chances
 from rtbss.stream.updater import Updater
+from rtbss.talkers.detector import ACTIVITY
+from rtbss.talkers.leak import leak_db
 
 _LEVEL_SECONDS = 0.1
 _SIR_SECONDS = 4
+_SPEAKING_HOPS, _LEAST_HOPS = 30, 4  # of the detector's: someone speaks who was heard for 30 ms of the last 0.24 s
 _READING_HOPS = 4  # 128 ms
 _NOTHING_HEARD = meters.Reading((None, None), (False, False), False)
 _SILENCE_DB = -120.0
 _SOUND_SPEED = 343  # m/s
 
 Pair = tuple[float, float]
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +39,7 @@ class Status:
     method: str
     state: str
     sir_db: tuple[float | None, float | None]
+    leak_db: tuple[float | None, float | None]
     speaking: tuple[bool, bool]
     delays_ms: Pair | None
     angles: Pair | None
@@ -63,33 +71,37 @@ class Monitor:
         if offer.method == "kma":
             unscaled = self._settings.preset == "paper"
             offer = replace(offer, filters=weights if unscaled else own_microphone_matrix(weights, offer.swapped))
-        order = slice(None, None, -1 if switches[desk.SWAP] else 1)
-        reading = self._read(now)
+        reading, swapped = self._read(now), switches[desk.SWAP]
         condition = learner.state if learner else _state_by_ear(reading)
         if condition == "separating" and not offer.separates:  # the first filters are on their way
             condition = "learning"
-        first, second = self._talker_delays(offer)
-        delays = None if condition != "separating" else (second, first) if switches[desk.SWAP] else (first, second)
+        delays = _ordered(self._talker_delays(offer), swapped) if condition == "separating" else None
         muted = switches[desk.MUTE_FIRST], switches[desk.MUTE_SECOND]
         return Status(
             seconds=now / path.timing.rate,
             method=offer.method,
             state=condition,
-            sir_db=reading.sir_db if offer.separates else (None, None),
-            speaking=(reading.anyone, reading.anyone) if offer is INPUT else reading.speaking,
+            sir_db=_ordered(reading.sir_db if offer.separates else (None, None), swapped),
+            leak_db=_ordered(leak_db(state.suppressor.meter)[1], swapped),
+            speaking=_ordered(self._speaking(now) if learner else reading.speaking, swapped),
             delays_ms=delays and (1000 * delays[0], 1000 * delays[1]),
             angles=delays and self._angles(delays),
             input_db=self._levels(state.heard, now),
             output_db=self._levels(state.separated, now),
             weights=weights,
-            filters=self._taps(offer)[order].astype(np.float32),
+            filters=self._taps(offer)[:: -1 if swapped else 1].astype(np.float32),
             late_updates=path.late_updates,
             failure=self._updater.failure,
             frozen=bool(observe(state.frozen)),
             bypassed=switches[desk.BYPASS],
-            swapped=switches[desk.SWAP],
+            swapped=swapped,
             solo=muted.index(False) if muted[0] != muted[1] else None,
         )
+
+    def _speaking(self, now: int) -> list[bool]:
+        hops = now // self._path.timing.hop
+        recent = chances(self._path.state.suppressor, hops - _SPEAKING_HOPS, hops)[..., ACTIVITY]
+        return (np.count_nonzero(recent > 0.5, axis=0) >= _LEAST_HOPS).tolist()
 
     def _taps(self, offer: Offer) -> np.ndarray:
         if offer.filters.ndim == 3:
@@ -104,10 +116,9 @@ class Monitor:
         if end <= then:
             return reading
         start = max(then - hop, end - (kept + 1) * hop, 0)
-        outputs = ring.read(state.separated, start, end)
+        outputs = ring.read(state.filtered, start, end)
         microphones = ring.read(state.heard, start - timing.delay, end - timing.delay)
         if outputs is not None and microphones is not None:
-            microphones = microphones[:, ::-1] if state.desk.wanted[desk.SWAP] else microphones
             latest = np.array([meters.band_powers(audio, timing.rate) for audio in (outputs, microphones)])
             powers = (latest if powers is None else np.concatenate([powers, latest], 2))[:, :, -kept:]
             reading = meters.read(*powers)
@@ -133,6 +144,10 @@ class Monitor:
         powers = (0, 0) if audio is None else np.einsum("ij,ij->j", audio, audio) / len(audio)
         first, second = (max(10 * math.log10(power + 1e-30), _SILENCE_DB) for power in map(float, powers))
         return first, second
+
+
+def _ordered(pair: Sequence[Value], swapped: bool) -> tuple[Value, Value]:
+    return pair[swapped], pair[not swapped]
 
 
 def _state_by_ear(reading: meters.Reading) -> str:

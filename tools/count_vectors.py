@@ -8,12 +8,14 @@ import re
 import tempfile
 
 with tempfile.TemporaryDirectory() as os.environ["NUMBA_CACHE_DIR"]:  # cached code cannot be inspected
-    from rtbss import Separator, path
+    from rtbss import Separator
     from rtbss.dsp import causal, convolver, spectra
     from rtbss.iva import coder, referee, rows
+    from rtbss.stream import path, suppressor
+    from rtbss.talkers import network
 
     Separator(16_000)
-    hot = path.run, convolver._transform_tail, coder._reweigh, coder.average, rows.solve, causal._weigh
+    hot = path.run, suppressor.suppress, network._dense, convolver._transform_tail, coder._reweigh, coder.average, rows.solve, causal._weigh
     for kernel in *hot, spectra._cross_spectra, referee._hear:
         assembly = "".join(kernel.inspect_asm().values())
         vector, scalar = (len(re.findall(rf"\bv?(?:mul|fn?m(?:add|sub)\d+){kind}[sd]\b", assembly)) for kind in "ps")

@@ -24,6 +24,6 @@ def transcribe(speech):
 
 if __name__ == "__main__":
     audio, rate = sf.read(sys.argv[1])
-    talkers = soxr.resample(rtbss.separate(audio, rate, suppress=True), rate, RATE)
+    talkers = soxr.resample(rtbss.separate(audio, rate), rate, RATE)
     for number, speech in enumerate(talkers.T, 1):
         print(f"Talker {number}: {transcribe(speech)}")

@@ -109,7 +109,7 @@ def _separate(command: argparse.ArgumentParser) -> None:
     command.add_argument("inputs", type=Path, nargs="*", metavar="IN", help="files, or folders of them")
     command.add_argument("--pair", type=Path, nargs=2, metavar="TRACK", help="two mono tracks of one recorder")
     _channels(command)
-    _suppress(command)
+    _suppress(command, "on")
     command.add_argument("--report", action="store_true", help="also write a page to look and listen, as OUTPUT.html")
     command.add_argument("--jobs", type=_number(int, 1), default=1, help="files at a time (default: 1)")
     _json(command, "print one line of JSON for each recording")
@@ -212,8 +212,8 @@ def _delay(command: Any) -> None:
     )
 
 
-def _suppress(command: Any) -> None:
-    command.add_argument("--suppress", action="store_true", help="push the remaining leak down, as for transcription")
+def _suppress(command: Any, default: str = "with the method auto") -> None:
+    command.add_argument("--suppress", action=argparse.BooleanOptionalAction, help=f"push down the leak that the filters leave (default: {default})")
 
 
 def _engine(command: argparse.ArgumentParser) -> None:
@@ -222,7 +222,7 @@ def _engine(command: argparse.ArgumentParser) -> None:
         "--method",
         choices=METHODS,
         default="auto",
-        help="auto (the default) plays the best of kma, complexity and the input. "
+        help="auto (the default) plays kma or complexity, whichever suits. "
         "kma undoes only mixtures without delay or echo, such as a mixing desk's or crosstalk",
     )
     _delay(group)

@@ -19,10 +19,11 @@ from rtbss.cli.messages import complain
 from rtbss.cli.setup import announce_compiling, plan_from
 from rtbss.cli.signals import interrupt_on_signals
 from rtbss.errors import RtbssError
-from rtbss.recording.job import Job, Outcome, perform
+from rtbss.recording.job import Job, perform
+from rtbss.recording.outcome import Outcome
 from rtbss.text import printable, wrote
 
-_FAILED, _ONE_TALKER = 1, 3
+_FAILED, _UNCHANGED = 1, 3
 _MARK = ".separated"
 # What is taken from a folder. A file that is named outright may have any name.
 _SOUND_TYPES = "wav wave bwf rf64 w64 aif aiff aifc caf au flac mp3 ogg oga opus m4a aac wma mp4 mov mkv mka webm avi"
@@ -50,8 +51,8 @@ def run(args: Namespace) -> int:
             nonlocal shown
             if cancelled.is_set():
                 raise KeyboardInterrupt
-            bar.advance(task, share - shown)
-            shown = share
+            bar.advance(task, max(share - shown, 0))
+            shown = max(share, shown)
 
         try:
             return perform(job, inputs, args.force, progress)
@@ -84,7 +85,7 @@ def _tell(job: Job, result: Outcome | RtbssError, as_json: bool) -> int:
     outputs = list(map(str, job.outputs))
     line = printable(f"{job.name}: {result.summary} {wrote(outputs)}")
     print(json.dumps(fields | {"outputs": outputs} | result._asdict()) if as_json else line, flush=True)
-    return 0 if result.two_talkers else _ONE_TALKER
+    return 0 if result.separated else _UNCHANGED
 
 
 def _jobs(args: Namespace) -> list[Job]:
@@ -111,7 +112,7 @@ def _jobs(args: Namespace) -> list[Job]:
         # talk.wav and talk.mp3 must not share an output.
         stem = sources[0].stem if stems[os.path.realpath(folder), sources[0].stem.casefold()] == 1 else sources[0].name
         path = args.output if args.output and not into_folder else folder / f"{stem}{_MARK}.wav"
-        jobs.append(Job(sources, replace(plan_from(args), path=path), args.channels, args.suppress, args.report))
+        jobs.append(Job(sources, replace(plan_from(args), path=path), args.channels, args.suppress is not False, args.report))
     path, count = Counter(os.path.realpath(job.outputs[0]).casefold() for job in jobs).most_common(1)[0]
     if count > 1:
         raise RtbssError(f"{count} recordings would be written to {path}: separate them into different folders")

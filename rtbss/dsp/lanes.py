@@ -16,6 +16,8 @@ from numba.core import cgutils
 from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic, models, overload, register_model
 
+from rtbss.dsp.jit import inlined
+
 WIDTH = 16
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 _INT = ir.IntType(32)
@@ -122,6 +124,17 @@ def sqrt(_: Any, value: Any) -> Any:
     return _LANES(_LANES), generate
 
 
+@intrinsic
+def rough_log2(_: Any, value: Any) -> Any:
+    """Of positive lanes, to within 0.09: a float's bits, read as an integer, are nearly its logarithm."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.sitofp(builder.bitcast(args[0], ir.VectorType(_INT, WIDTH)), _VECTOR)
+        return builder.fsub(builder.fmul(bits, _VECTOR([2.0**-23] * WIDTH)), _VECTOR([127.0] * WIDTH))
+
+    return _LANES(_LANES), generate
+
+
 def _binary(instruction: Callable[[Any, Any, Any], Any]) -> Any:
     """An operation on two operands, of which one may be a plain number."""
 
@@ -156,3 +169,9 @@ _define("fadd", operator.add, operator.iadd)
 _define("fsub", operator.sub, operator.isub)
 _define("fmul", operator.mul, operator.imul)
 _define("fdiv", operator.truediv)
+
+
+@inlined
+def clamped(value: Any, lowest: float, highest: float) -> Any:
+    """NaN becomes `lowest`."""
+    return smaller(larger(value, lowest), highest)

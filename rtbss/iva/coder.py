@@ -26,13 +26,14 @@ _BATCH = 8  # frames for each pass over the sums, whose traffic to the cache wou
 class Frames(NamedTuple):
     spectra: np.ndarray  # (frames, groups, 4, 16), each frame at unit level
     levels: np.ndarray  # (frames,) float32, with a mean near 1
+    weights: np.ndarray  # (frames, rows) float32: how much each frame counts for each row
 
 
-def leveled(spectra: np.ndarray, levels: np.ndarray, outliers: int) -> Frames:
+def leveled(spectra: np.ndarray, levels: np.ndarray, weights: np.ndarray, outliers: int) -> Frames:
     """Frames in which none is far louder than all but `outliers` of them, so that a bang cannot rule the rest."""
     usual = np.sort(levels)[-min(outliers, (len(levels) + 1) // 2)]
     levels = np.minimum(levels, 2 * usual) if usual > 0 else levels
-    return Frames(spectra, (levels / (levels.mean() + 1e-300)).astype(np.float32))
+    return Frames(spectra, (levels / (levels.mean() + 1e-300)).astype(np.float32), np.ascontiguousarray(weights, "f"))
 
 
 @kernel
@@ -83,13 +84,14 @@ def reweigh(
     output (frames, 2), and the first output's share of each band (frames, bands).
     """
     power = aligned_zeros(_BATCH, 2, (int(edges[-1]) + 2) * WIDTH)
-    return _reweigh(frames.spectra, frames.levels, meters, edges, speech_bands, detail, covariances, power)
+    return _reweigh(*frames, meters, edges, speech_bands, detail, covariances, power)
 
 
 @kernel
 def _reweigh(
     spectra: np.ndarray,
     levels: np.ndarray,
+    weights: np.ndarray,
     meters: np.ndarray,
     edges: np.ndarray,
     speech_bands: int,
@@ -122,12 +124,20 @@ def _reweigh(
             for group in range(edges[band], edges[band + 1]):
                 sums_0, sums_1 = _cell(covariances, (group, 0)), _cell(covariances, (group, 1))
                 for i in range(count):
-                    cell, level = _cell(spectra, (start + i, group)), levels[start + i]
-                    sums_0 = _plus(sums_0, level / _variance(coarse[i, 0, band], power, i, 0, group, detail), cell)
-                    sums_1 = _plus(sums_1, level / _variance(coarse[i, 1, band], power, i, 1, group, detail), cell)
+                    t = start + i
+                    cell, first, second = _cell(spectra, (t, group)), levels[t] * weights[t, 0], levels[t] * weights[t, 1]
+                    sums_0 = _plus(sums_0, first / _variance(coarse[i, 0, band], power, i, 0, group, detail), cell)
+                    sums_1 = _plus(sums_1, second / _variance(coarse[i, 1, band], power, i, 1, group, detail), cell)
                 _set_cell(covariances, (group, 0), sums_0)
                 _set_cell(covariances, (group, 1), sums_1)
     return loudness, shares
+
+
+@inlined
+def output_powers(spectra: np.ndarray, t: int, level: float, meters: np.ndarray, group: int) -> tuple:
+    cell = _cell(spectra, (t, group))
+    first, second = _dot(cell, _cell(meters, (group, 0))), _dot(cell, _cell(meters, (group, 1)))
+    return larger(first * level, 1e-12), larger(second * level, 1e-12)
 
 
 @inlined
@@ -137,9 +147,7 @@ def _measure(
     """Writes the outputs' power in one band of one frame. Returns its sums, and the sum of the first one's share."""
     sum_0 = sum_1 = share = spread(0)
     for group in range(start, stop):
-        cell = _cell(spectra, (t, group))
-        first = larger(_dot(cell, _cell(meters, (group, 0))) * level, 1e-12)
-        second = larger(_dot(cell, _cell(meters, (group, 1))) * level, 1e-12)
+        first, second = output_powers(spectra, t, level, meters, group)
         share += first / (first + second)
         store(power, (place, 0, (group + 1) * WIDTH), first)
         store(power, (place, 1, (group + 1) * WIDTH), second)

@@ -17,8 +17,17 @@ _FIRST_STEPS = 4  # of a fit that starts from nothing, which follow whole frames
 _ROUND = 8  # one step in this many follows whole bands, to free bins that are stuck
 _UPPER_ROUND = 4  # one step in this many takes in the bands above 8 kHz, which the speech below them guides
 _LEAST_VOTING_FRAMES = 9
-_NEIGHBOURHOOD_HZ = 175  # to each side: bins this near are expected to need similar rows
+_NEIGHBOURHOOD_HZ = 300  # to each side: bins this near are expected to need similar rows
 _COMPARED_HZ = 125, 4000
+CLEARLY_CROSSED = 1.5  # a `crossing` beyond it means a microphone each
+_SETTLING_STEPS = 3  # that follow the vote on fundamentals; a shorter round has none
+_NO_DOUBT = np.zeros(2)
+_SLIGHT_DOUBT = 1e-6
+_VOTING_DOUBT = 0.1  # with more, a talker is too little known for the bands to vote
+
+
+def _can_vote(frames: Frames, doubt: np.ndarray) -> bool:
+    return len(frames.levels) >= _LEAST_VOTING_FRAMES and doubt.max() < _VOTING_DOUBT
 
 
 class Fit:
@@ -35,16 +44,20 @@ class Fit:
         self._mean = aligned_zeros(grid.groups, 4, WIDTH)
         self._covariances = aligned_zeros(grid.groups, 2, 4, WIDTH)
 
-    def improve(self, frames: Frames, steps: int, smoothness: float = 0, prior: np.ndarray | None = None) -> None:
-        """`smoothness` is what it is worth, in frames, that neighbouring bins should have similar rows.
+    def improve(self, frames: Frames, steps: int, smoothness: float = 0, doubt: np.ndarray = _NO_DOUBT) -> None:
+        """`smoothness` is what it is worth, beside the frames, that neighbouring bins should have similar rows.
 
-        `prior` (groups, 2 rows, 4, 16) is added to the covariances, in proportion to their traces.
+        `doubt` is, for each talker, the weight of the guess that only their own microphone hears them.
         """
         coder.average(frames, self._mean)
         self._measure()
         for left in reversed(range(steps)):
-            self._step(frames, smoothness, prior, upper=left % _UPPER_ROUND == 0)
+            self._step(frames, smoothness, doubt, upper=left % _UPPER_ROUND == 0)
             self._measure()
+            if left == _SETTLING_STEPS and _can_vote(frames, doubt):
+                for f in alignment.swapped_fundamentals(frames, self.meters, self.grid.bin_hz):
+                    rows.swap(self.rows, f, f + 1)
+                self._measure()
 
     @property
     def about_to_shake(self) -> bool:
@@ -61,7 +74,7 @@ class Fit:
         self.rows[:] = other[:, ::-1]
         self.swap()
 
-    def _step(self, frames: Frames, smoothness: float, prior: np.ndarray | None, upper: bool) -> None:
+    def _step(self, frames: Frames, smoothness: float, doubt: np.ndarray, upper: bool) -> None:
         grid = self.grid
         edges = grid.edges if upper else grid.edges[: grid.speech_bands + 1]
         covariances, meters = self._covariances[: edges[-1]], self.meters[: edges[-1]]
@@ -71,14 +84,15 @@ class Fit:
             detail = coder.BY_BAND if self.about_to_shake else coder.BY_CELL
         self.steps += 1
         self.loudness, self.shares = coder.reweigh(frames, meters, edges, grid.speech_bands, detail, covariances)
-        if prior is not None:
-            covariances += prior[: edges[-1]] * (covariances[:, :, :1] + covariances[:, :, 1:2])
         if smoothness:
             reach = round(_NEIGHBOURHOOD_HZ / grid.bin_hz / WIDTH)
-            coder.borrow(covariances, meters, reach, smoothness / len(frames.levels))
+            coder.borrow(covariances, meters, reach, smoothness)
+        for k in np.flatnonzero(doubt > _SLIGHT_DOUBT):
+            covariances[:, 1 - k, k] *= 1 + doubt[k]
         rows.solve(covariances, self.rows[: edges[-1] * WIDTH])
-        if len(frames.levels) >= _LEAST_VOTING_FRAMES:
-            for band in np.flatnonzero(alignment.swapped_bands(self.shares, frames.levels)):
+        if _can_vote(frames, doubt):
+            bearings = alignment.bearing_votes(self.rows, edges * WIDTH, len(frames.levels))
+            for band in np.flatnonzero(alignment.swapped_bands(self.shares, frames.levels, bearings)):
                 rows.swap(self.rows, edges[band] * WIDTH, edges[band + 1] * WIDTH)
 
     def _measure(self) -> None:
@@ -124,9 +138,3 @@ class Fit:
         taps[..., :half], taps[..., -half:] = response[..., :half], response[..., -half:]
         resized = fft.rfft(taps).take(np.arange(grid.bins), axis=-1, mode="clip")
         return np.ascontiguousarray(resized.transpose(2, 0, 1), complex)
-
-    def direction(self, talker: int) -> np.ndarray:
-        """(4, bins): the cross-spectra of one talker alone, with a trace of 1."""
-        u, v = self.rows[:, 1 - talker, 1], -self.rows[:, 1 - talker, 0]  # what the other row cancels
-        parts = np.array([abs(u) ** 2, abs(v) ** 2, (u * v.conj()).real, (u * v.conj()).imag])
-        return parts / (parts[0] + parts[1] + 1e-30)

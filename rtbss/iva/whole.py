@@ -9,32 +9,44 @@ from rtbss.dsp.lanes import WIDTH, aligned_zeros
 from rtbss.dsp.spectra import cross_spectra, grid_of
 from rtbss.iva.coder import Frames, leveled
 from rtbss.iva.filters import causal_filters
-from rtbss.iva.fit import Fit
+from rtbss.iva.fit import CLEARLY_CROSSED, Fit
 from rtbss.iva.referee import Referee
 from rtbss.methods.kma import own_microphone_matrix
 from rtbss.offer import Offer
 from rtbss.timing import Timing
 
-_WINDOW_TICKS = 0.25, 0.5, 1, 2, 4, 8  # 32 ms to 1 s
-_FIRST_WINDOW = 2  # the index of the one that finds the talkers most surely
+_WINDOW_TICKS = 0.25, 0.5, 1, 2, 4, 8, 16  # 32 ms to 2 s
+_FIRST_WINDOW = 3  # the index of the one that finds the talkers most surely
 _OVERLAP = 4  # frames to a window
 _FIRST_STEPS, _STEPS, _LAST_STEPS = 12, 4, 12
 _FILTER_STEPS, _TRIAL_FILTER_STEPS = 14, 2
 _SMOOTHNESS = 4.0  # frames' worth, for the first fit
-_LOOKAHEAD_TICKS = 2  # a quarter of the longest window
+_LOOKAHEAD_TICKS = 4  # a quarter of the longest window
 _HELD_OUT = 4  # one part in this many
 _BANG_SECONDS = 1
+_LEAST_WEIGHT = 1e-3  # so that no row is left without frames
 _LEAST_TICKS = 8  # a shorter signal is padded
 _MATRIX_BONUS = 1.0  # nats per cell: where a matrix is enough, it is far more exact than the cost shows
+
+
+class Guide(NamedTuple):
+    """What is known of the talkers."""
+
+    weights: np.ndarray  # (pieces of the signal, all of one length, rows): how much each counts
+    doubt: np.ndarray  # see `Fit.improve`
+
+
+_UNGUIDED = Guide(np.ones((1, 2)), np.zeros(2))
 
 
 class Whole(NamedTuple):
     filters: np.ndarray  # (2 outputs, 2 microphones, taps)
     delay: int  # in frames
     fit: Fit
+    exact: bool  # the filters are a matrix
 
 
-def fit_whole(audio: np.ndarray, rate: int, like: Fit | None = None, matrix: np.ndarray | None = None) -> Whole:
+def fit_whole(audio: np.ndarray, rate: int, guide: Guide = _UNGUIDED, like: Fit | None = None, matrix: np.ndarray | None = None) -> Whole:
     """Filters for all of `audio` (frames, 2) float32. Talkers take the outputs that they have in `like`.
 
     The window is the one whose fit best codes the first and the last quarter, each left out in turn. A `matrix` is
@@ -44,36 +56,45 @@ def fit_whole(audio: np.ndarray, rate: int, like: Fit | None = None, matrix: np.
     timing = Timing(rate, _LOOKAHEAD_TICKS * tick)
     hum, padded = HumFilter(rate), np.pad(audio, ((0, max(0, _LEAST_TICKS * tick - len(audio))), (0, 0)))
     signal = np.hstack([hum.clean(part) for part in np.array_split(padded, _LEAST_TICKS)])
-    trials = [_Trial(signal, timing, fold) for fold in range(2)]
+    trials = [_Trial(signal, timing, fold, guide.doubt) for fold in range(2)]
     frames, costs = {}, {}
     for indices in range(_FIRST_WINDOW, len(_WINDOW_TICKS)), range(_FIRST_WINDOW - 1, -1, -1):
         for index in indices:
             size = round(_WINDOW_TICKS[index] * tick)
-            frames[size] = _framed(signal, size, rate)
+            frames[size] = _framed(signal, size, rate, guide, len(audio))
             costs[size] = sum(trial.cost(frames[size], size) for trial in trials)
             if costs[size] > min(costs.values()):
                 break
-        if min(costs, key=costs.__getitem__) != tick:
+        if min(costs, key=costs.__getitem__) != _WINDOW_TICKS[_FIRST_WINDOW] * tick:
             break  # longer was better, so shorter will not be
     best = min(costs, key=costs.__getitem__)
     fit = min(trials, key=lambda trial: trial.costs[best]).fits[best]
-    fit.improve(frames[best], _LAST_STEPS)
-    if fit.is_opposite(like.rows_on(fit.grid)) if like else fit.crossing() > 0:
+    fit.improve(frames[best], _LAST_STEPS, 0, guide.doubt)
+    if _is_crossed(fit, like):
         fit.swap()
-    if matrix is not None and sum(trial.cost_of(matrix) for trial in trials) < costs[best] + _MATRIX_BONUS:
+    exact = matrix is not None and sum(trial.cost_of(matrix) for trial in trials) < costs[best] + _MATRIX_BONUS
+    if matrix is not None and exact:
         filters = own_microphone_matrix(matrix, fit.is_opposite(fit.rows_of(matrix))).astype(np.float32)
         filters = np.pad(filters[..., None], ((0, 0), (0, 0), (timing.delay, 0)))
     else:
         filters = causal_filters(fit, timing.delay, _FILTER_STEPS)
     taps = max(filters.shape[-1], 2 * timing.delay)
-    return Whole(without_tones(filters, hum.tones, rate, taps), timing.delay, fit)
+    return Whole(without_tones(filters, hum.tones, rate, taps), timing.delay, fit, exact)
+
+
+def _is_crossed(fit: Fit, like: Fit | None) -> bool:
+    """Talkers with a microphone each go to their own. Others keep their outputs, or go where they are nearer."""
+    crossing = fit.crossing()
+    if like is None or abs(crossing) > CLEARLY_CROSSED:
+        return crossing > 0
+    return fit.is_opposite(like.rows_on(fit.grid))
 
 
 class _Trial:
     """Fits that never see one end of the signal, and are judged on it."""
 
-    def __init__(self, signal: np.ndarray, timing: Timing, fold: int) -> None:
-        self._timing, self._fold = timing, fold
+    def __init__(self, signal: np.ndarray, timing: Timing, fold: int, doubt: np.ndarray) -> None:
+        self._timing, self._fold, self._doubt = timing, fold, doubt
         self.fits: dict[int, Fit] = {}  # by window
         self.costs: dict[int, float] = {}
         judged = max(1, signal.shape[1] // timing.tick // _HELD_OUT)
@@ -86,8 +107,11 @@ class _Trial:
     def cost(self, frames: Frames, size: int) -> float:
         skipped = len(frames.levels) // _HELD_OUT + _OVERLAP // 2
         part = slice(None, -skipped) if self._fold else slice(skipped, None)
-        start = self.fits.get(size // 2 if size > self._timing.tick else size * 2)
-        fit = self.fits[size] = _fitted(Frames(*(array[part] for array in frames)), size, self._timing.rate, start)
+        start = self.fits.get(size // 2) or self.fits.get(size * 2)
+        fit = self.fits[size] = Fit(grid_of(size, self._timing.rate), start)
+        seen = Frames(*(array[part] for array in frames))
+        smoothness = 0 if start else _SMOOTHNESS / len(seen.levels)
+        fit.improve(seen, _STEPS if start else _FIRST_STEPS, smoothness, self._doubt)
         self.costs[size] = self.cost_of(causal_filters(fit, self._timing.delay, _TRIAL_FILTER_STEPS))
         return self.costs[size]
 
@@ -96,16 +120,11 @@ class _Trial:
         return self._referee.judge(self._unseen, [offer]).heard[offer].cost
 
 
-def _framed(signal: np.ndarray, size: int, rate: int) -> Frames:
+def _framed(signal: np.ndarray, size: int, rate: int, guide: Guide, length: int) -> Frames:
     grid, hop = grid_of(size, rate), size // _OVERLAP
     padded = np.pad(signal, ((0, 0), (size // 2, size // 2)))
     count = (padded.shape[1] - size) // hop + 1
     spectra, levels = aligned_zeros(count, grid.groups, 4, WIDTH), np.zeros(count)
     cross_spectra(padded, hop, grid, spectra, levels)
-    return leveled(spectra, levels, max(_OVERLAP, _BANG_SECONDS * rate // hop))
-
-
-def _fitted(frames: Frames, size: int, rate: int, start: Fit | None) -> Fit:
-    fit = Fit(grid_of(size, rate), start)
-    fit.improve(frames, _STEPS if start else _FIRST_STEPS, 0 if start else _SMOOTHNESS)
-    return fit
+    weights = guide.weights.take(np.arange(count) * hop * len(guide.weights) // max(length, 1), axis=0, mode="clip")
+    return leveled(spectra, levels, weights + _LEAST_WEIGHT, max(_OVERLAP, _BANG_SECONDS * rate // hop))

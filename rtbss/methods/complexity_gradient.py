@@ -16,11 +16,12 @@ from rtbss.iva.filters import causal_filters
 from rtbss.iva.fit import Fit
 from rtbss.iva.memory import Memory
 from rtbss.iva.rows import squared
-from rtbss.methods.directions import Directions
 from rtbss.methods.one_unit import Segments
-from rtbss.offer import INPUT, Offer
+from rtbss.offer import INPUT, ONE_SIGNAL, Offer
+from rtbss.talkers import guidance
 from rtbss.talkers.health import Sound
-from rtbss.talkers.intake import Intake
+from rtbss.talkers.intake import Intake, Tick
+from rtbss.talkers.tuning import TUNING
 from rtbss.timing import Timing
 
 METHOD = "complexity-gradient"
@@ -36,11 +37,10 @@ _LOADING = 1e-4
 
 
 class GradientLearner:
-    def __init__(self, timing: Timing, playing: Offer = INPUT) -> None:
-        """Talkers will keep the outputs that `playing` gives them."""
-        self._timing, self._playing, self._inherited = timing, playing, playing
-        self._intake, self._directions = Intake(timing, 2), Directions(timing.tick)
-        self._two_talkers = playing.separates
+    def __init__(self, timing: Timing) -> None:
+        self._timing, self._playing, self._inherited = timing, INPUT, INPUT
+        self._intake = Intake(timing, 2)
+        self._evidence = np.zeros(2)
         self._fit = Fit(grid_of(timing.tick, timing.rate))
         self._memory = Memory(self._fit.grid, timing.tick, _CAPACITY)
         self._segments = Segments(timing.tick, timing.tick // 4, _CAPACITY)  # 32 ms of taps, as in the paper
@@ -50,18 +50,24 @@ class GradientLearner:
 
     @property
     def state(self) -> str:
-        return self._intake.state(self._two_talkers, self._playing.separates)
+        return self._intake.state(self._known, self._playing.separates)
 
-    def tick(self, frames: np.ndarray, weights: np.ndarray) -> Offer:
-        if moment := self._intake.hear(frames):
-            self._memory.add(moment)
+    @property
+    def _known(self) -> int:
+        return 2 if self._playing.separates else int((self._evidence > TUNING.known).sum())
+
+    def tick(self, tick: Tick, playing: Offer) -> Offer:
+        if playing.method not in (METHOD, "input"):
+            self._playing = self._inherited = playing
+        if moment := self._intake.hear(tick):
+            self._memory.put(moment, (moment.number - 1) % _CAPACITY)
             self._segments.add(moment.audio(2 * self._timing.tick))
-            self._two_talkers = self._two_talkers or self._directions.hears_two(moment)
-            if self._two_talkers and moment.number >= _LEAST_MOMENTS:
+            self._evidence += guidance.heard(tick.activity.mean(0))
+            if self._known == 2 and moment.number >= _LEAST_MOMENTS:
                 covariance = self._fit.hear(self._memory.frames())
                 self._descend(uniform_filter1d(covariance, _SMOOTHED_BINS[0]))
                 self._make_offer(covariance)
-        return INPUT if self._intake.sound is Sound.ONE_SIGNAL else self._playing
+        return ONE_SIGNAL if self._intake.sound is Sound.ONE_SIGNAL else self._playing
 
     def _descend(self, covariance: np.ndarray) -> None:
         size, taps = self._timing.tick, self._segments.taps

@@ -80,13 +80,15 @@ def new_kma(rate: int, settings: Settings) -> Kma:
 
 
 @inlined
-def restart_if_behind(kma: Kma, restarts: int) -> None:
-    if kma.restarts[0] < restarts:
+def restart_if_behind(kma: Kma, restarts: int) -> bool:
+    behind = kma.restarts[0] < restarts
+    if behind:
         kma.restarts[0] = restarts
         for i in range(8):
             kma.moments[i] = 0
         for i in range(4):
             kma.weights[i // 2, i % 2], kma.change[i] = kma.initial[i // 2, i % 2], 0
+    return behind
 
 
 @inlined

@@ -1,12 +1,12 @@
 """One recording, from its files to its outputs."""
 
 import contextlib
-import itertools
+import functools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import soxr
@@ -16,10 +16,14 @@ from rtbss.audio.outputs import Outputs, Plan
 from rtbss.audio.places import check_outputs, drafts
 from rtbss.audio.reader import Reader
 from rtbss.recording import tracks
+from rtbss.recording.outcome import Outcome
 from rtbss.recording.spool import Spool
 
+if TYPE_CHECKING:
+    from rtbss.recording.separation import Block
+
 _HIGHEST_PEAK = 32_767 / 32_768
-_FITTING_SHARE = 0.85  # of the time, for the progress bar
+_FITTING_SHARE = 0.7  # of the time, for the progress bar
 
 
 @dataclass(frozen=True)
@@ -40,24 +44,6 @@ class Job:
         return [target.path for target in self.plan.targets] + pages
 
 
-class Outcome(NamedTuple):
-    seconds: float
-    two_talkers: bool
-    sections: int  # each with filters of its own
-    sir_db: list[float] | None  # the blind estimate's median
-    lowered_db: float  # so as not to clip
-
-    @property
-    def summary(self) -> str:
-        if not self.two_talkers:
-            found = "No second talker was found, so the result is the input."
-        elif self.sir_db:
-            found = "Separated two talkers, with an estimated SIR of {:.0f} and {:.0f} dB.".format(*self.sir_db)
-        else:
-            found = "Separated two talkers, who speak too little together for an SIR estimate."
-        return found + f" The level was lowered by {self.lowered_db:.1f} dB, so as not to clip." * bool(self.lowered_db)
-
-
 def perform(job: Job, inputs: list[Path], force: bool, progress: Callable[[float], None]) -> Outcome:
     """None of `inputs` will be overwritten. The outputs appear whole, or not at all."""
     with contextlib.ExitStack() as resources:
@@ -75,32 +61,63 @@ def perform(job: Job, inputs: list[Path], force: bool, progress: Callable[[float
         from rtbss.recording.timeline import Timeline
 
         separation = Separation(audio, rate, lambda share: progress(share * _FITTING_SHARE))
-        is_float = file_type(job.outputs[0], job.plan.sample_format)[1] == "FLOAT"
-        peak = 0 if is_float else _peak((block for block, _ in separation.blocks(job.suppress)), rate, job.plan)
+        places = resources.enter_context(drafts(job.outputs))
+
+        def write(blocks: Iterator["Block"], gain: float) -> tuple[float, Timeline, Report | None]:
+            timeline, report = Timeline(rate, len(audio)), Report(rate, len(audio)) if job.report else None
+            peak, done = _Peak(rate, job.plan), 0
+            with Outputs(job.plan, rate, places[: len(job.plan.targets)]) as outputs:
+                outputs.set_timecode(readers[0].tags)
+                for block in blocks:
+                    outputs.write(block.talkers * np.float32(gain))
+                    timeline.hear(block.filtered, block.microphones)
+                    if report:
+                        report.hear(block.talkers, block.microphones)
+                    done += len(block.talkers)
+                    peak.hear(block.talkers, done == len(audio))
+                    progress(_FITTING_SHARE + (1 - _FITTING_SHARE) * done / len(audio))
+                outputs.sync()
+            return peak.highest, timeline, report
+
+        # Only a whole result shows whether it helps, and whether it clips. Nearly always the first draft will do.
+        blocks: Callable[[], Iterator[Block]] = functools.partial(separation.blocks, job.suppress)
+        peak, timeline, report = write(blocks(), 1)
+        (before, after), helps = separation.leak_db, separation.helps
+        if separation.parts and not helps:
+            blocks, after = separation.untouched, before
+            peak, timeline, report = write(blocks(), 1)
         gain = _HIGHEST_PEAK / peak if peak > 1 else 1
-        timeline, report = Timeline(rate, len(audio)), Report(rate, len(audio)) if job.report else None
-        places, done = resources.enter_context(drafts(job.outputs)), 0
-        with Outputs(job.plan, rate, places[: len(job.plan.targets)]) as outputs:
-            outputs.set_timecode(readers[0].tags)
-            for talkers, microphones in separation.blocks(job.suppress):
-                outputs.write(talkers * np.float32(gain))
-                for listener in filter(None, (timeline, report)):
-                    listener.hear(talkers, microphones)  # type: ignore[attr-defined]
-                done += len(talkers)
-                progress(_FITTING_SHARE + (1 - _FITTING_SHARE) * done / len(audio))
-            outputs.sync()
-        parts, lowered = len(separation.parts), math.ceil(-200 * math.log10(gain)) / 10
-        outcome = Outcome(len(audio) / rate, bool(parts), parts, timeline.median_sir_db if parts else None, lowered)
+        if gain != 1:
+            write(blocks(), gain)
+        outcome = Outcome(
+            seconds=len(audio) / rate,
+            two_talkers=bool(separation.parts),
+            separated=helps,
+            sections=len(separation.parts) * helps,
+            leak_before_db=_rounded(before),
+            leak_after_db=_rounded(after),
+            sir_db=timeline.median_sir_db if helps else None,
+            lowered_db=math.ceil(-200 * math.log10(gain)) / 10,
+        )
         if report:
             page = report.page(" + ".join(path.name for path in job.sources), outcome.summary, timeline)
             places[-1].write_text(page, encoding="utf-8", errors="replace")
     return outcome
 
 
-def _peak(blocks: Iterator[np.ndarray], rate: int, plan: Plan) -> float:
-    """Of what will be written: resampling can raise it."""
-    if plan.rate not in (None, rate):
-        resampler = soxr.ResampleStream(rate, plan.rate, 2)
-        ended = itertools.chain(zip(blocks, itertools.repeat(False)), [(np.zeros((0, 2), np.float32), True)])
-        blocks = (resampler.resample_chunk(np.ascontiguousarray(block), last) for block, last in ended)
-    return float(max(abs(block[:, plan.talkers]).max(initial=0) for block in blocks))
+def _rounded(decibels: tuple[float | None, ...]) -> list[float | None]:
+    return [None if value is None else round(value, 1) for value in decibels]
+
+
+class _Peak:
+    """Of what is written, if its format can clip. Resampling can raise it."""
+
+    def __init__(self, rate: int, plan: Plan) -> None:
+        self.highest = 0.0
+        self._columns = plan.talkers if file_type(plan.targets[0].path, plan.sample_format)[1] != "FLOAT" else []
+        self._resampler = soxr.ResampleStream(rate, plan.rate, 2) if plan.rate not in (None, rate) else None
+
+    def hear(self, block: np.ndarray, last: bool) -> None:
+        if self._columns:
+            block = self._resampler.resample_chunk(np.ascontiguousarray(block), last) if self._resampler else block
+            self.highest = max(self.highest, float(abs(block[:, self._columns]).max(initial=0)))

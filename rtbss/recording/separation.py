@@ -1,101 +1,145 @@
-"""Fits each section of a recording, and filters it."""
+"""Fits each section of a recording, filters it, and pushes down what leak is left."""
 
+import bisect
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import fft
 
-from rtbss.dsp import limiter, suppressor
+from rtbss.dsp import limiter
 from rtbss.dsp.jit import realtime
-from rtbss.iva.whole import Whole, fit_whole
+from rtbss.iva.whole import Guide, Whole, fit_whole
 from rtbss.methods import kma
-from rtbss.recording.survey import Audio, survey
+from rtbss.recording.hindsight import AHEAD_HOPS, Hindsight
+from rtbss.recording.outcome import LEAST_GAIN_DB
+from rtbss.recording.survey import Audio, Excerpt, survey
 from rtbss.samples import as_frames, sane
 from rtbss.settings import Settings, check_choice, checked_rate
+from rtbss.talkers import guidance
+from rtbss.talkers.leak import Decibels, leak_db
+from rtbss.talkers.network import Layers, load_layers
 
 _FADE_SECONDS = 0.05  # between sections, and at the ends of excerpts
 _KMA_SECONDS = 6  # twice its memory
-_BLOCK_FILTERS = 8  # each FFT filters a block this many times as long as the filters
-_SURVEY_SHARE = 0.7  # of the time, for the progress bar
+_BLOCK_HOPS = 1152  # 9 s: several times as long as the filters
+_SURVEY_SHARE = 0.5  # of the time, for the progress bar
 
 
-def separate(audio: ArrayLike, rate: int, *, suppress: bool = False) -> np.ndarray:
+def separate(audio: ArrayLike, rate: int, *, suppress: bool = True) -> np.ndarray:
     """Both talkers of a whole recording (frames, 2), as (frames, 2) float32 with its length and timing.
 
-    If there is no second talker, the result is the input.
+    If there is no second talker, or no leak that can be lowered, the result is the input.
     """
     check_choice("suppress", suppress, (False, True))
     samples = sane(as_frames(audio))
-    out, done = np.empty_like(samples), 0
-    for talkers, _ in Separation(samples, checked_rate(rate)).blocks(suppress):
+    separation, out, done = Separation(samples, checked_rate(rate)), np.empty_like(samples), 0
+    for talkers, *_ in separation.blocks(suppress):
         out[done : done + len(talkers)] = talkers
         done += len(talkers)
-    return out
+    return out if separation.helps else samples
+
+
+class Part(NamedTuple):
+    """A section's filters."""
+
+    start: int
+    filters: np.ndarray
+    delay: int
+    evidence: np.ndarray
+    final: bool  # a matrix is enough, and leaves the gains nothing to do
+
+
+class Block(NamedTuple):
+    """Each is (frames, 2)."""
+
+    talkers: np.ndarray
+    microphones: np.ndarray
+    filtered: np.ndarray  # the talkers before the gains
 
 
 class Separation:
-    def __init__(self, audio: Audio, rate: int, progress: Callable[[float], None] = lambda _: None) -> None:
-        self.audio, self.rate = audio, rate
-        self.parts: list[tuple[int, np.ndarray]] = []  # where each set of filters starts; none for a lone talker
-        self._delay, whole = 0, None
-        for section in survey(audio, rate, lambda share: progress(share * _SURVEY_SHARE)):
-            if section.excerpts:  # otherwise the filters beside it go on
-                whole = self._fit(section.excerpts, whole)
-                self.parts.append((section.start if self.parts else 0, whole.filters))
-                self._delay = whole.delay
-                progress(_SURVEY_SHARE + (1 - _SURVEY_SHARE) * section.stop / len(audio))
+    def __init__(
+        self, audio: Audio, rate: int, progress: Callable[[float], None] = lambda _: None, layers: Layers | None = None
+    ) -> None:
+        self.audio, self.rate, self._layers = audio, rate, layers or load_layers()
+        self.parts: list[Part] = []  # none without a second talker
+        # How far down the other talker is on each track, before and after. Known once `blocks` has ended.
+        self.leak_db: tuple[Decibels, Decibels] = (None, None), (None, None)
+        whole = None
+        for section in survey(audio, rate, self._layers, lambda share: progress(share * _SURVEY_SHARE)):
+            whole, evidence = self._fit(section.excerpts, whole)
+            self.parts.append(Part(section.start, whole.filters, whole.delay, evidence, whole.exact))
+            progress(_SURVEY_SHARE + (1 - _SURVEY_SHARE) * section.start / len(audio))
 
-    def _fit(self, excerpts: list[slice], before: Whole | None) -> Whole:
-        pieces = [self.audio[excerpt] for excerpt in excerpts]
+    @property
+    def helps(self) -> bool:
+        pairs = zip(*self.leak_db, strict=True)
+        return any(after - before >= LEAST_GAIN_DB for before, after in pairs if before is not None and after is not None)
+
+    def _fit(self, excerpts: list[Excerpt], before: Whole | None) -> tuple[Whole, np.ndarray]:
+        pieces = [self._padded(one.frames.start, one.frames.stop - one.frames.start) for one in excerpts]
         heard = pieces[0] if len(pieces) == 1 else np.concatenate(list(map(self._softened, pieces)))
+        validity = np.concatenate([one.validity for one in excerpts])
+        evidence = (np.concatenate([one.spoken for one in excerpts]) * validity).sum(0, float)
         state = kma.new_kma(self.rate, Settings())
         # The loudest seconds are the likeliest to hold both talkers.
         seconds = np.array_split(heard, max(1, len(heard) // self.rate))
         for second in sorted(seconds, key=lambda second: np.einsum("ij,ij->j", second, second).min())[-_KMA_SECONDS:]:
             _learn(state, np.ascontiguousarray(second.T), np.empty((4, len(second))))
-        return fit_whole(heard, self.rate, before.fit if before else None, state.weights)
+        guide = Guide(guidance.row_weights(validity), guidance.doubt(evidence))
+        return fit_whole(heard, self.rate, guide, before.fit if before else None, state.weights), evidence
 
     def _softened(self, piece: np.ndarray) -> np.ndarray:
         steps = np.arange(len(piece), dtype=np.float32)
         return piece * np.minimum(np.minimum(steps, steps[::-1]) / (_FADE_SECONDS * self.rate), 1)[:, None]
 
-    def blocks(self, suppress: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The talkers and the microphones, each (frames, 2), from the start to the end."""
-        if not self.parts:
-            for start in range(0, len(self.audio), self.rate):
-                yield (block := self.audio[start : start + self.rate]), block
-            return
-        stages = suppressor.new_suppressor(self.rate), limiter.new_limiter(self.rate)
-        for start, talkers in self._filtered():
-            microphones = self.audio[start : start + talkers.shape[1]]
-            _finish(*stages, bool(suppress), np.ascontiguousarray(microphones.T), talkers)
-            yield talkers.T, microphones
+    def untouched(self) -> Iterator[Block]:
+        for start in range(0, len(self.audio), self.rate):
+            yield Block(*[self.audio[start : start + self.rate]] * 3)
 
-    def _filtered(self) -> Iterator[tuple[int, np.ndarray]]:
-        taps, earlier = max(filters.shape[-1] for _, filters in self.parts), None
-        size = 2 * fft.next_fast_len(_BLOCK_FILTERS * max(taps, self._delay) // 2, real=True)
-        stops = [start for start, _ in self.parts[1:]] + [len(self.audio)]
-        for (first, filters), last in zip(self.parts, stops, strict=True):
-            response = fft.rfft(filters, size)
-            for start in range(first, last, size - taps):
-                count = min(size - taps, last - start)
-                heard = fft.rfft(self._padded(start + self._delay - taps, size).T)
-                talkers = _through(response, heard, taps, count)
-                if earlier is not None and start == first:
-                    share = np.minimum(np.arange(count, dtype=np.float32) / (_FADE_SECONDS * self.rate), 1)
-                    talkers = share * talkers + (1 - share) * _through(earlier, heard, taps, count)
-                yield start, talkers
-            earlier = response
+    def blocks(self, suppress: bool) -> Iterator[Block]:
+        """From the start to the end."""
+        if not self.parts:
+            yield from self.untouched()
+            return
+        hindsight, ceiling = Hindsight(self.rate, 2, self._layers, _BLOCK_HOPS + AHEAD_HOPS), limiter.new_limiter(self.rate)
+        hop = hindsight.hop
+        for start in range(0, len(self.audio), _BLOCK_HOPS * hop):
+            frames = min(_BLOCK_HOPS * hop, len(self.audio) - start)
+            count = frames + -frames % hop + AHEAD_HOPS * hop
+            microphones, filtered = np.ascontiguousarray(self._padded(start, count).T), self.filtered(start, count)
+            part = self._part_at(start + frames // 2)
+            hindsight.take_in(microphones, filtered, self.parts[part].evidence)
+            talkers = hindsight.blended(microphones, filtered, suppress and not self.parts[part].final)
+            _limit(ceiling, microphones, talkers)
+            hindsight.measure(microphones, talkers)
+            yield Block(talkers.T[:frames], microphones.T[:frames], filtered.T[:frames])
+        self.leak_db = leak_db(hindsight.meter)
+
+    def _part_at(self, frame: int) -> int:
+        return max(bisect.bisect(self.parts, frame, key=lambda part: part.start) - 1, 0)
+
+    def filtered(self, start: int, count: int) -> np.ndarray:
+        """(2, count): the filters' outputs from frame `start` on."""
+        fade = round(_FADE_SECONDS * self.rate)
+        first, *later = self.parts[self._part_at(start - fade) : self._part_at(start + count) + 1]
+        talkers = self._through(first, start, count)
+        for part in later:
+            share = (np.arange(start - part.start, start - part.start + count, dtype=np.float32) / fade).clip(0, 1)
+            talkers += share * (self._through(part, start, count) - talkers)
+        return talkers
+
+    def _through(self, part: Part, start: int, count: int) -> np.ndarray:
+        taps = part.filters.shape[-1]
+        size = fft.next_fast_len(count + taps, real=True)
+        heard, response = fft.rfft(self._padded(start + part.delay - taps, size).T), fft.rfft(part.filters, size)
+        return fft.irfft(response[:, 0] * heard[0] + response[:, 1] * heard[1], size)[:, taps : taps + count].copy()
 
     def _padded(self, start: int, count: int) -> np.ndarray:
         found = self.audio[max(start, 0) : start + count]
         return np.pad(found, ((max(-start, 0), count - len(found) - max(-start, 0)), (0, 0)))
-
-
-def _through(response: np.ndarray, heard: np.ndarray, skipped: int, count: int) -> np.ndarray:
-    size = 2 * (heard.shape[-1] - 1)
-    return fft.irfft(response[:, 0] * heard[0] + response[:, 1] * heard[1], size)[:, skipped : skipped + count].copy()
 
 
 @realtime
@@ -104,9 +148,5 @@ def _learn(state: kma.Kma, heard: np.ndarray, matrices: np.ndarray) -> None:
 
 
 @realtime
-def _finish(
-    gates: suppressor.Suppressor, ceiling: limiter.Limiter, suppress: bool, heard: np.ndarray, talkers: np.ndarray
-) -> None:
-    if suppress:
-        suppressor.suppress(gates, heard, talkers, heard.shape[1])
-    limiter.limit(ceiling, heard, talkers, heard.shape[1])
+def _limit(ceiling: limiter.Limiter, heard: np.ndarray, talkers: np.ndarray) -> None:
+    limiter.limit(ceiling, heard, talkers, talkers.shape[1])

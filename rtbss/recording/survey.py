@@ -1,4 +1,4 @@
-"""A first pass over a recording with the live learner: who speaks when, and where the seating changes."""
+"""A first pass over a recording with the live engine: who speaks when, and where the seating changes."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -7,18 +7,24 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import soxr
 
-from rtbss.methods.tracker import LEAST_KNOWN, both_known
-from rtbss.stream.learner import Learner
-from rtbss.timing import Timing
+from rtbss.settings import Settings
+from rtbss.stream.path import Path, run
+from rtbss.stream.suppressor import chances
+from rtbss.stream.updater import Updater
+from rtbss.talkers import guidance
+from rtbss.talkers.detector import ACTIVITY, STALENESS
+from rtbss.talkers.network import Layers
+from rtbss.talkers.tuning import TUNING
+from rtbss.timing import TICK_HOPS, Timing
 
 _RATE = 16_000  # enough to follow talkers
-_THRIFT = 4  # its filters are never played
+_THRIFT = 3  # its filters are never played
 _EXCERPT_TICKS = 16  # 2 s
-_HEARD_EXCERPTS = 16  # for each fit: more gain little
-_SHORT_SECONDS = 20.5  # within the live memory, a recording is taken to have one seating
-_LEAST_SEATING_SECONDS = 5  # a shorter one is an accident, or too short to fit
-_LONGEST_SECTION_SECONDS = 180  # people shift in their seats
-_EARLY_WORTH = 0.1  # of a tick before the second talker was met, as a share of cancelled cells
+_HEARD_EXCERPTS = 30  # for each fit: more gain little
+_LEAST_SECTION_TICKS = 40  # 5 s: a shorter seating is an accident, or too short to fit
+_LONGEST_SECTION_TICKS = 1400  # 3 minutes: people shift in their seats
+_MOVE_TICKS, _MOVE_NATS = 16, 2.5  # a talker whose model is forgotten this fast has moved
+_NOTICING_TICKS = 4  # that the detector takes to see it
 
 
 class Audio(Protocol):
@@ -29,73 +35,94 @@ class Audio(Protocol):
     def __getitem__(self, part: slice, /) -> np.ndarray: ...
 
 
+class Excerpt(NamedTuple):
+    frames: slice
+    spoken: np.ndarray  # (ticks, talkers): the evidence that each tick is worth
+    validity: np.ndarray  # (ticks, talkers): 1 where the talker sits as they do in the section
+
+
 class Section(NamedTuple):
     start: int
-    stop: int
-    excerpts: list[slice]  # to fit its filters to; none if only one talker speaks
+    excerpts: list[Excerpt]  # to fit its filters to
 
 
-def survey(audio: Audio, rate: int, progress: Callable[[float], None]) -> list[Section]:
-    """Sections that cover the recording. If it has no second talker, none has excerpts."""
-    short = len(audio) <= _SHORT_SECONDS * rate
+def survey(audio: Audio, rate: int, layers: Layers, progress: Callable[[float], None]) -> list[Section]:
+    """Sections that cover the recording, or none if it has no second talker."""
     own_rate = min(rate, _RATE)
     timing = Timing(own_rate, own_rate // 250, _THRIFT)
-    learner, tick = Learner(timing, "complexity"), timing.tick * rate / own_rate
-    resampler, held = soxr.ResampleStream(rate, own_rate, 2, quality="LQ"), np.zeros((0, 2), np.float32)
-    heard: list[np.ndarray] = []  # for each tick: how much of each talker alone
-    spoken, changes, met = [0], [0], 0  # the ticks of the moments, of the changes, and of meeting the second talker
-    for start in range(0, len(audio), rate):
-        piece = audio[start : start + rate]
-        held = np.concatenate([held, resampler.resample_chunk(piece) if rate != own_rate else piece])
-        while len(held) >= timing.tick:
-            learner.tick(held[: timing.tick], np.eye(2))
-            held, tracker = held[timing.tick :], learner.tracker
-            if short and tracker.two_talkers:
-                return [Section(0, len(audio), [slice(0, len(audio))])]
-            met = met if tracker.two_talkers else len(heard)
-            speaks = learner.moments == len(spoken)
-            spoken += [len(heard)] * speaks
-            heard.append(tracker.cancelled * (speaks and tracker.two_talkers))
-            if tracker.changes:
-                changes.append(spoken[max(0, len(spoken) - tracker.changes.pop())])
-        progress(start / len(audio))
-    if not learner.tracker.two_talkers:
-        return [Section(0, len(audio), [])]
-    alone = np.array(heard)
-    borders = _borders(alone, changes, _LEAST_SEATING_SECONDS * rate / tick)
-    # Whoever spoke before the second was met counts too: the fit needs them, and cannot yet say which they are.
-    alone[[spot for spot in spoken if met - 2 * _EXCERPT_TICKS < spot <= met]] += _EARLY_WORTH
-    return _sections(alone, borders, tick, len(audio), rate)
-
-
-def _borders(alone: np.ndarray, changes: list[int], least: float) -> list[int]:
-    """The ticks at which a seating starts. None ends before both talkers were heard, as its filters may live on."""
-    borders = [0]
-    for start, stop in pairwise([*changes[1:], len(alone)]):
-        if min(stop - start, start - borders[-1]) >= least and both_known(alone[borders[-1] : start].sum(0)):
-            borders.append(start)
-    return borders
-
-
-def _sections(alone: np.ndarray, borders: list[int], tick: float, frames: int, rate: int) -> list[Section]:
-    sections = []
-    for first, last in pairwise([*borders, len(alone)]):
-        parts = int(np.ceil((last - first) * tick / rate / _LONGEST_SECTION_SECONDS))
-        for start, stop in pairwise(np.linspace(first, last, parts + 1).tolist()):
-            spans = _excerpts(alone[first:last], (start + stop) / 2 - first, stop - start)
-            excerpts = [slice(round((first + a) * tick), round((first + b) * tick)) for a, b in spans]
-            sections.append(Section(round(start * tick), round(stop * tick), excerpts))
-    return [*sections[:-1], sections[-1]._replace(stop=frames)]
-
-
-def _excerpts(alone: np.ndarray, centre: float, width: float) -> list[tuple[int, int]]:
-    """Runs of ticks, near `centre`, that hold the most of each talker. A long monologue cannot crowd one out."""
-    if alone.sum(0).min() < LEAST_KNOWN:
+    told = _listen(audio, rate, timing, layers, progress)
+    activity, tick = told[..., ACTIVITY].mean(1), timing.tick * rate / own_rate
+    spoken = guidance.heard(activity)
+    if not all(map(_is_talker, spoken.T)):
         return []
-    starts = np.arange(0, len(alone), _EXCERPT_TICKS)
-    worth = np.add.reduceat(alone, starts) / (1 + ((starts - centre) / width) ** 4)[:, None]
-    ranks = np.argsort(np.argsort(-worth, axis=0, kind="stable"), axis=0).min(1)
+    forgotten = guidance.forgotten(activity, told[:, -1, :, STALENESS])
+    seats = np.transpose([_seats(*columns) for columns in zip(activity.T, forgotten.T, strict=True)])
+    sections = []
+    for start, stop in _spans(seats):
+        valid = seats == seats[(start + stop) // 2]
+        excerpts = [
+            Excerpt(slice(round(first * tick), round(last * tick)), spoken[first:last], valid[first:last])
+            for first, last in _excerpts(spoken * valid, (start + stop) / 2, stop - start)
+        ]
+        sections.append(Section(round(start * tick), excerpts))
+    return sections
+
+
+def _listen(audio: Audio, rate: int, timing: Timing, layers: Layers, progress: Callable[[float], None]) -> np.ndarray:
+    """The detector's chances (ticks, hops, talkers, 2). The last tick is filled with silence."""
+    settings = Settings("complexity")
+    path = Path(timing, settings, layers)
+    updater, resampler = Updater(path, settings), soxr.ResampleStream(rate, timing.rate, 2, quality="LQ")
+    held, out, told = np.zeros((0, 2), np.float32), np.empty((timing.tick, 2), np.float32), []
+    for start in range(0, len(audio), rate):
+        piece, last = audio[start : start + rate], start + rate >= len(audio)
+        held = np.concatenate([held, resampler.resample_chunk(piece, last) if rate != timing.rate else piece])
+        held = np.pad(held, ((0, -len(held) % timing.tick), (0, 0))) if last else held
+        while len(held) >= timing.tick:
+            run(path.address, held[: timing.tick], out)
+            updater.catch_up()
+            told.append(chances(path.state.suppressor, len(told) * TICK_HOPS, (len(told) + 1) * TICK_HOPS))
+            held = held[timing.tick :]
+        progress(start / len(audio))
+    return np.array(told, np.float32).reshape(-1, TICK_HOPS, 2, 2)
+
+
+def _is_talker(spoken: np.ndarray) -> bool:
+    """Evidence must come in a run, or the detector's slips would add up over an hour."""
+    return bool(np.convolve(np.append(spoken, 0), np.ones(_LEAST_SECTION_TICKS)).max() > TUNING.known)
+
+
+def _seats(activity: np.ndarray, forgotten: np.ndarray) -> np.ndarray:
+    """For each tick, how many times one talker has moved so far."""
+    ticks, moves = np.flatnonzero(activity > TUNING.least_activity), np.zeros(len(activity), int)
+    ahead = np.convolve(forgotten[ticks], np.ones(_MOVE_TICKS))[_MOVE_TICKS - 1 :]
+    for first, last in np.flatnonzero(np.diff(ahead > _MOVE_NATS, prepend=False, append=False)).reshape(-1, 2):
+        rates = forgotten[ticks[first : last + _MOVE_TICKS]]
+        rise = first + np.argmax(rates > rates.max() / 3)
+        moves[ticks[max(rise - _NOTICING_TICKS, 0)]] = 1
+    return moves.cumsum()
+
+
+def _spans(seats: np.ndarray) -> list[tuple[int, int]]:
+    """The ticks at which each section starts and stops."""
+    borders = [0]
+    for move in np.flatnonzero(np.diff(seats, axis=0).any(1)) + 1:
+        if min(move - borders[-1], len(seats) - move) >= _LEAST_SECTION_TICKS:
+            borders.append(move)
+    parts = (
+        np.linspace(first, last, 1 - (first - last) // _LONGEST_SECTION_TICKS).astype(int).tolist()
+        for first, last in pairwise([*borders, len(seats)])
+    )
+    return [span for part in parts for span in pairwise(part)]
+
+
+def _excerpts(spoken: np.ndarray, centre: float, width: float) -> list[tuple[int, int]]:
+    """Runs of ticks, near `centre`, that hold the most of each talker. A long monologue cannot crowd one out."""
+    starts = np.arange(0, len(spoken), _EXCERPT_TICKS)
+    worth = np.add.reduceat(spoken, starts) / (1 + ((starts - centre) / width) ** 4)[:, None]
+    ranks = np.argsort(np.argsort(-worth, axis=0, kind="stable"), axis=0, kind="stable")
+    ranks = np.where(worth > 0, ranks, len(starts)).min(1)
     chosen = np.zeros(len(starts) + 2, int)
-    chosen[1 + np.argsort(ranks, kind="stable")[:_HEARD_EXCERPTS]] = 1
-    edges = np.minimum(np.flatnonzero(np.diff(chosen)) * _EXCERPT_TICKS, len(alone))
+    chosen[1 + np.argsort(ranks, kind="stable")[: np.clip(np.sum(ranks < len(starts)), 1, _HEARD_EXCERPTS)]] = 1
+    edges = np.minimum(np.flatnonzero(np.diff(chosen)) * _EXCERPT_TICKS, len(spoken))
     return [(int(start), int(stop)) for start, stop in edges.reshape(-1, 2)]

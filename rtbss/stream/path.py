@@ -1,7 +1,7 @@
 """The audio path: every sample, from the API, a file, a pipe or a device, goes through `run`.
 
     input -> KMA update -> playing slot, crossfaded -> suppressor -> limiter -> swap -> bypass, solo -> output
-      \\-> `heard` ring                                                               \\-> `separated` ring
+      \\-> `heard` ring                             \\-> `filtered` ring           \\-> `separated` ring
 
 It never waits, locks or allocates. The updater reads the input ring, and posts what should play next into a free
 slot. All changes happen at partition boundaries, counted in samples, so blocks of any size give the same bits.
@@ -11,13 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtbss.dsp import convolver, desk, limiter, ring, suppressor
+from rtbss.dsp import convolver, desk, limiter, ring
 from rtbss.dsp.jit import inlined, realtime
 from rtbss.dsp.shared import Pinned, counter, loader, observe, publish
 from rtbss.methods import kma
 from rtbss.offer import INPUT, KMA, Offer
 from rtbss.samples import LOUDEST, QUIETEST
 from rtbss.settings import Settings
+from rtbss.stream import suppressor
+from rtbss.talkers.network import Layers, load_layers
 from rtbss.timing import Timing
 
 SLOTS = 3  # playing, fading out, and being written
@@ -32,6 +34,8 @@ class Mailbox(NamedTuple):
     """Post number n lives in slot n % SLOTS."""
 
     kinds: np.ndarray  # (SLOTS,)
+    suppressed: np.ndarray  # (SLOTS,): whether the gains follow the filters
+    evidence: np.ndarray  # (SLOTS, talkers): what the filters were learned from
     due: np.ndarray  # (SLOTS,): the frame at which to start playing
     posted: np.ndarray  # counter, written by the updater
     taken: np.ndarray  # counter, written by the audio thread
@@ -54,15 +58,15 @@ class State(NamedTuple):
     tick: int
     fade: int
     fade_left: np.ndarray  # (1,)
-    convolving: np.ndarray  # counter: 1 if a FIR may be posted, so that its delay line must be kept
+    learning: np.ndarray  # counter: 1 unless KMA runs by itself, which needs no delay line
     heard: ring.Ring
+    filtered: ring.Ring
     separated: ring.Ring
     frozen: np.ndarray  # counter: 1 while nothing may be learned
     forgotten: np.ndarray  # counter: times that the updater has started afresh
     kma: kma.Kma
     kma_log: np.ndarray  # (ticks, 2, 2): W at the end of each tick, a ring
     convolver: convolver.Convolver
-    suppressing: bool
     suppressor: suppressor.Suppressor
     limiter: limiter.Limiter
     desk: desk.Desk
@@ -76,16 +80,18 @@ def _first_offer(settings: Settings) -> Offer:
 
 def _kind(offer: Offer, settings: Settings) -> int:
     if offer.method != "kma":
-        return UNTOUCHED if offer is INPUT else FIR
+        return UNTOUCHED if offer.method == "input" else FIR
     if settings.preset == "paper":
         return FOLLOW_KMA_UNSCALED
     return FOLLOW_KMA_SWAPPED if offer.swapped else FOLLOW_KMA
 
 
-def _new_state(timing: Timing, settings: Settings, ring_frames: int) -> State:
+def _new_state(timing: Timing, settings: Settings, ring_frames: int, layers: Layers) -> State:
     size = timing.partition
     mailbox = Mailbox(
         kinds=np.full(SLOTS, _kind(_first_offer(settings), settings), np.int64),
+        suppressed=np.full(SLOTS, settings.suppresses(settings.method)),
+        evidence=np.tile(_first_offer(settings).evidence, (SLOTS, 1)),
         due=np.zeros(SLOTS, np.int64),
         posted=counter(),
         taken=counter(),
@@ -97,16 +103,16 @@ def _new_state(timing: Timing, settings: Settings, ring_frames: int) -> State:
         tick=timing.tick,
         fade=round(_FADE_SECONDS * timing.rate),
         fade_left=np.zeros(1, np.int64),
-        convolving=counter() + (settings.method != "kma"),
+        learning=counter() + (settings.method != "kma"),
         heard=ring.new_ring(ring_frames),
+        filtered=ring.new_ring(ring_frames),
         separated=ring.new_ring(ring_frames),
         frozen=counter(),
         forgotten=counter(),
         kma=kma.new_kma(timing.rate, settings),
         kma_log=np.zeros((_KMA_LOG_TICKS, 2, 2)),
         convolver=convolver.new_convolver(size, timing.taps, SLOTS),
-        suppressing=settings.suppress,
-        suppressor=suppressor.new_suppressor(timing.rate),
+        suppressor=suppressor.new_suppressor(timing, 2, layers),
         limiter=limiter.new_limiter(timing.rate),
         desk=desk.new_desk(timing.rate),
         mailbox=mailbox,
@@ -114,7 +120,7 @@ def _new_state(timing: Timing, settings: Settings, ring_frames: int) -> State:
     )
 
 
-_load_state = loader(_new_state(Timing(8000, 0), Settings(), 0))
+_load_state = loader(_new_state(Timing(8000, 0), Settings(), 0, load_layers()))
 
 
 @realtime
@@ -160,8 +166,10 @@ def _separate(state: State, now: int, count: int) -> None:
         for channel in range(2):
             difference = scratch.fading[channel, n] - scratch.out[channel, n]
             scratch.out[channel, n] += difference * state.fade_left[0] / state.fade
-    if state.suppressing:
-        suppressor.suppress(state.suppressor, scratch.delayed, scratch.out, count)
+    ring.write(state.filtered, scratch.out, count)
+    on, evidence = state.mailbox.suppressed[playing % SLOTS], state.mailbox.evidence[playing % SLOTS]
+    if on or observe(state.learning):
+        suppressor.suppress(state.suppressor, now, scratch.delayed, scratch.out, count, evidence, on)
     limiter.limit(state.limiter, scratch.delayed, scratch.out, count)
     desk.swap(state.desk, scratch.out, count)
 
@@ -185,11 +193,12 @@ def _render(state: State, slot: int, offset: int, count: int, out: np.ndarray) -
 
 @inlined
 def _end_tick(state: State, number: int) -> None:
-    kma.restart_if_behind(state.kma, observe(state.forgotten))
+    if kma.restart_if_behind(state.kma, observe(state.forgotten)):
+        suppressor.forget(state.suppressor)
     for row in range(2):
         for column in range(2):
             state.kma_log[number % len(state.kma_log), row, column] = state.kma.weights[row, column]
-    if state.convolving[0] and observe(state.mailbox.answered) < number - 1:
+    if state.learning[0] and observe(state.mailbox.answered) < number - 1:
         publish(state.mailbox.late, state.mailbox.late[0] + 1)
 
 
@@ -200,7 +209,7 @@ def _end_partition(state: State, now: int) -> None:
     if observe(mailbox.posted) == waiting and mailbox.due[waiting % SLOTS] <= now and not state.fade_left[0]:
         state.fade_left[0] = state.fade
         publish(mailbox.taken, waiting)
-    if observe(state.convolving):
+    if observe(state.learning):
         convolver.close_partition(state.convolver)
         for age in range(2 if state.fade_left[0] else 1):
             slot = (mailbox.taken[0] - age) % SLOTS
@@ -211,9 +220,9 @@ def _end_partition(state: State, now: int) -> None:
 class Path:
     """The path's state, and its side that other threads use."""
 
-    def __init__(self, timing: Timing, settings: Settings) -> None:
+    def __init__(self, timing: Timing, settings: Settings, layers: Layers | None = None) -> None:
         self.timing, self._settings = timing, settings
-        self.state = _new_state(timing, settings, _RING_SECONDS * timing.rate)
+        self.state = _new_state(timing, settings, _RING_SECONDS * timing.rate, layers or load_layers())
         self._pinned = Pinned(self.state)
         self.address = self._pinned.address
         self._offers = [_first_offer(settings)] * SLOTS
@@ -234,16 +243,17 @@ class Path:
     def kma_weights(self, tick: int) -> np.ndarray:
         return self.state.kma_log[tick % _KMA_LOG_TICKS].copy()
 
-    def post(self, offer: Offer, due: int) -> None:
+    def post(self, offer: Offer, due: int, suppress: bool = False) -> None:
         """Has `offer` play from frame `due`. Does nothing if it plays already, or if the last post still waits."""
         mailbox = self.state.mailbox
         number = observe(mailbox.posted) + 1
         kind, last = _kind(offer, self._settings), (number - 1) % SLOTS
-        unchanged = offer is self._offers[last] or kind == mailbox.kinds[last] != FIR
-        if unchanged or observe(mailbox.taken) != number - 1:
+        suppress = suppress and not offer.final
+        unchanged = offer is self._offers[last] or kind == mailbox.kinds[last] > FIR
+        if (unchanged and suppress == mailbox.suppressed[last]) or observe(mailbox.taken) != number - 1:
             return
         slot = number % SLOTS
-        mailbox.kinds[slot] = kind
+        mailbox.kinds[slot], mailbox.suppressed[slot], mailbox.evidence[slot] = kind, suppress, offer.evidence
         if kind == FIR:
             convolver.set_filters(self.state.convolver, slot, offer.filters)
         self._offers[slot], mailbox.due[slot] = offer, due

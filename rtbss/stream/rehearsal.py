@@ -7,6 +7,7 @@ import numpy as np
 from rtbss.settings import LOWEST_RATE, Settings
 from rtbss.stream.path import Path, run
 from rtbss.stream.updater import Updater
+from rtbss.talkers.detector import ACTIVITY
 from rtbss.timing import Timing
 
 _TICKS = 14  # enough for the updater to reach each of its kernels
@@ -15,8 +16,7 @@ _TICKS = 14  # enough for the updater to reach each of its kernels
 @functools.cache
 def rehearse(method: str) -> None:
     """Runs two bursting noises, from two directions, through a path and an updater that are then thrown away."""
-    # Suppressing reaches every kernel, whether or not the stream will.
-    settings, timing = Settings(method, suppress=True), Timing(LOWEST_RATE, 32)
+    settings, timing = Settings(method), Timing(LOWEST_RATE, 32)
     path = Path(timing, settings)
     updater = Updater(path, settings)
     generator = np.random.default_rng(0)
@@ -24,4 +24,5 @@ def rehearse(method: str) -> None:
         bursts = generator.standard_normal((timing.tick, 2)) * generator.random((4, 2)).repeat(timing.tick // 4, 0) ** 4
         mixture = (bursts + 0.7 * np.roll(bursts[:, ::-1], 2, axis=0)).astype(np.float32)
         run(path.address, mixture, np.empty_like(mixture))
+        path.state.suppressor.detector.chances[..., ACTIVITY] = 1  # it knows better than to take them for talkers
         updater.catch_up()

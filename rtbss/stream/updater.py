@@ -7,8 +7,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Protocol
 
-import numpy as np
-
 from rtbss.dsp import ring
 from rtbss.dsp.shared import observe, publish
 from rtbss.methods.complexity_gradient import GradientLearner
@@ -17,7 +15,10 @@ from rtbss.offer import INPUT, KMA, Offer
 from rtbss.settings import Settings
 from rtbss.stream.learner import Learner
 from rtbss.stream.path import Path
-from rtbss.timing import Timing
+from rtbss.stream.suppressor import chances
+from rtbss.talkers.detector import ACTIVITY, STALENESS
+from rtbss.talkers.intake import Tick
+from rtbss.timing import TICK_HOPS, Timing
 
 _POLL_SECONDS = 0.005  # the audio thread may not signal, so the updater looks
 _MOST_BEHIND = 16  # ticks; further back, an updater that cannot keep up skips to the present
@@ -28,12 +29,12 @@ class Method(Protocol):
     @property
     def state(self) -> str: ...
 
-    def tick(self, frames: np.ndarray, weights: np.ndarray) -> Offer:
-        """Takes one tick of input (frames, 2) and KMA's matrix at its end, and says what should play."""
+    def tick(self, tick: Tick, playing: Offer) -> Offer:
+        """Learns from `tick`, and says what should play. Talkers keep the outputs that `playing` gives them."""
 
 
 # `Learner` serves the rest, so that changes among them keep what was learned.
-_OTHER_LEARNERS: dict[str, Callable[[Timing, Offer], Method]] = {"complexity-gradient": GradientLearner}
+_OTHER_LEARNERS: dict[str, Callable[[Timing], Method]] = {"complexity-gradient": GradientLearner}
 
 
 class Updater:
@@ -44,7 +45,7 @@ class Updater:
         self.forget = False
         self.failure: str | None = None  # why learning has stopped
         self.seconds: deque[float] = deque(maxlen=_TIMED_TICKS)  # of processor time, for each recent tick
-        self._path, self._suppress = path, settings.suppress
+        self._path, self._settings = path, settings
         self._done = 0  # ticks
         self._restart_kma = False
         self._offer = path.playing
@@ -64,7 +65,7 @@ class Updater:
             self._done = ticks if behind else self._done + 1
             started = time.thread_time()
             self._update()
-            path.post(self._offer, (self._done + 1) * tick)
+            path.post(self._offer, (self._done + 1) * tick, self._settings.suppresses(self.method))
             publish(path.state.mailbox.answered, self._done)
             self.seconds.append(time.thread_time() - started)
 
@@ -79,27 +80,35 @@ class Updater:
             self._restart_kma = False
             publish(state.forgotten, observe(state.forgotten) + 1)
         self._choose_learner()
-        frames = ring.read(state.heard, (self._done - 1) * state.tick, self._done * state.tick)
         if self.learner is None:
             self._offer = KMA
-        elif frames is not None and not observe(state.frozen):
-            self._offer = self.learner.tick(frames, self._path.kma_weights(self._done))
+        elif not observe(state.frozen) and (tick := self._read_tick()):
+            playing = self._offer
+            if playing is KMA:
+                playing = replace(KMA, filters=own_microphone_matrix(tick.weights))
+            self._offer = self.learner.tick(tick, playing)
+
+    def _read_tick(self) -> Tick | None:
+        """The detector hears the input as late as the outputs have it, and so does the learner."""
+        state = self._path.state
+        stop = self._done * state.tick - state.delay
+        frames = ring.read(state.heard, stop - state.tick, stop)
+        if frames is None:
+            return None
+        told = chances(state.suppressor, (self._done - 1) * TICK_HOPS, self._done * TICK_HOPS)
+        return Tick(frames, told[..., ACTIVITY], told[-1, :, STALENESS], self._path.kma_weights(self._done))
 
     def _choose_learner(self) -> None:
-        method, timing, playing = self.method, self._path.timing, self._offer
-        if playing is KMA:
-            playing = replace(KMA, filters=own_microphone_matrix(self._path.state.kma.weights))
+        method, timing = self.method, self._path.timing
         if method != "kma" or self._learners:
             kind = _OTHER_LEARNERS.get(method)
             if kind not in self._learners:
-                self._learners[kind] = (
-                    kind(timing, playing) if kind else Learner(timing, method, playing, self._suppress)
-                )
+                self._learners[kind] = kind(timing) if kind else Learner(timing, method)
             self.learner = self._learners[kind]
         if isinstance(self.learner, Learner):
             self.learner.method = method
         if self.learner:
-            publish(self._path.state.convolving, 1)
+            publish(self._path.state.learning, 1)
 
     def run(self, stop: threading.Event) -> None:
         """The background thread. If learning fails, the audio goes on with the last filters."""

@@ -11,7 +11,7 @@ from rtbss.dsp.lanes import WIDTH, load, spread, total
 PIECES = 4  # to a tick: 32 ms each, over which noise is steady and speech is not
 _TICKS = 3
 _STEADY = 2.0  # loudest piece over quietest. Hiss, fans and hum stay under 3 dB; speech nearly never does
-_LIVELY = 10.0
+_LIVELY = 300.0  # on the other channel meanwhile: any bleed would have shown
 _FLAT_TOP = 2e-3  # share of samples at the very peak that only clipping explains
 _BANG = 2.5  # times the highest peak of the last seconds
 _BANG_TICKS = 2  # what lasts longer is the new level
@@ -20,9 +20,8 @@ _SAME = 1e-9  # of the power: channels that differ by less carry one signal
 
 
 class Sound(enum.Enum):
-    SPEECH = enum.auto()
-    NOTHING = enum.auto()  # silence or steady noise
-    ONE_SIGNAL = enum.auto()  # a dead microphone, or the same signal on both channels
+    USABLE = enum.auto()
+    ONE_SIGNAL = enum.auto()  # a dead microphone, no bleed, or the same signal on both channels
     SPOILED = enum.auto()  # by clipping or a bang
 
 
@@ -31,7 +30,7 @@ class Health:
         self._powers = np.zeros((0, 3))
         self._peaks: deque[float] = deque(maxlen=_PEAK_TICKS)
         self._bangs = 0
-        self.sound = Sound.NOTHING
+        self.sound = Sound.USABLE
 
     def hear(self, frames: np.ndarray) -> Sound:
         """Takes one tick (frames, 2)."""
@@ -41,15 +40,15 @@ class Health:
         first, second, difference = latest.sum(0).tolist()
         swings = self._powers.max(0)[:2] / (self._powers.min(0)[:2] + 1e-60)
         if first == second == 0:
-            self.sound = Sound.NOTHING
+            self.sound = Sound.USABLE
         elif first == 0 or second == 0 or difference < _SAME * first:
             self.sound = Sound.ONE_SIGNAL
         elif swings.min() > _STEADY:
-            self.sound = Sound.SPOILED if self._is_bang(block) or is_clipped(block) else Sound.SPEECH
+            self.sound = Sound.SPOILED if self._is_bang(block) or is_clipped(block) else Sound.USABLE
         elif swings.max() > _LIVELY:
             self.sound = Sound.ONE_SIGNAL
         elif self.sound is not Sound.ONE_SIGNAL:
-            self.sound = Sound.NOTHING
+            self.sound = Sound.USABLE
         return self.sound
 
     def _is_bang(self, block: np.ndarray) -> bool:

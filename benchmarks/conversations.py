@@ -1,0 +1,142 @@
+"""Conversations for quality.py: people take turns, interrupt, nod along and move. Scored from the first sample.
+
+Nothing here is shared with the scenes that train the detector.
+"""
+
+import functools
+
+import numpy as np
+import peers
+import pyroomacoustics as pra
+import soxr
+from corpus import RATE, print_table, streamed
+from scipy.ndimage import binary_dilation
+from scipy.signal import lfilter
+
+from rtbss import separate
+from rtbss.evaluation.scenes import LEVEL, convolved
+
+SECONDS = 45
+FRAME_SECONDS = 0.025
+SYSTEMS = {
+    "Microphones": lambda mixture, rate: mixture,
+    "Automixer": peers.automixer,
+    "Offline AuxIVA, 2 s": peers.auxiva,
+    "rtbss, plain filters": functools.partial(streamed, suppress=False),
+    "rtbss, 4 ms": streamed,
+    "`separate`": separate,
+}
+
+
+def script(rng, lengths):
+    """(2, frames): gains for two voices, whose turns last about `lengths` seconds, and often run into each other."""
+    times, gains, now, k = np.arange(SECONDS * RATE) / RATE, np.zeros((2, SECONDS * RATE)), 0.5, rng.integers(2)
+
+    def say(who, start, seconds, gain):
+        gains[who] = np.maximum(gains[who], gain * (np.minimum(times - start, start + seconds - times) / 0.03).clip(0, 1))
+
+    while now < SECONDS:
+        seconds = lengths[k] * rng.uniform(0.4, 1.6)
+        say(k, now, seconds, rng.uniform(0.7, 1.3))
+        for start in np.arange(now + 3, now + seconds - 1, 6):
+            say(1 - k, start, 0.5, 0.4)
+        now, k = now + seconds + rng.uniform(-0.7, 0.7), 1 - k
+    return gains
+
+
+def table(rng, reach):
+    """For each of two talkers with a microphone each: responses at places 1 cm apart, `reach` metres in all."""
+    size, rt60 = rng.uniform((4, 3.5, 2.5), (7, 5, 3)), rng.uniform(0.3, 0.6)
+    absorption, order = pra.inverse_sabine(rt60, size)
+    room = pra.ShoeBox(size, fs=RATE, materials=pra.Material(absorption), max_order=min(order, 25))
+    centre, across, steps = size * (0.5, 0.45, 0.4), rng.uniform(0.35, 0.7), np.arange(0, reach, 0.01)
+    room.add_microphone_array(np.transpose([centre + np.array([side * across, 0, 0]) for side in (-1, 1)]))
+    for side in -1, 1:
+        mouth = centre + np.array([side * (across + rng.uniform(0.08, 0.2)), rng.normal(0, 0.04), 0.1])
+        for step in steps:
+            room.add_source(mouth + step * np.array([0.9 * side, 0.4, 0.1]))
+    room.compute_rir()
+    taps = min(len(response) for microphone in room.rir for response in microphone)
+    responses = np.array([[response[:taps] for response in microphone] for microphone in room.rir])
+    return responses.transpose(1, 2, 0).reshape(2, len(steps), taps, 2)
+
+
+def moving(rng, voice, places):
+    """(frames, 2), while the head drifts to and fro."""
+    times = np.arange(len(voice)) / RATE
+    path = sum(np.sin(2 * np.pi * (times / rng.uniform(*periods) + rng.random())) for periods in ((3, 6), (11, 25)))
+    path = (path + 2) / 4 * (len(places) - 1)
+    return sum(convolved(voice * (1 - abs(path - i)).clip(0), response) for i, response in enumerate(places))
+
+
+def scene(corpus, seats, lengths=(4, 4), second_db=0, rate=RATE, added=0, compressed=False):
+    """The mixture (frames, 2), the images (frames, talkers, microphones), and their rate."""
+    rng, images = corpus.rng, []
+    for voice, gain, places, decibels in zip(corpus.voices(SECONDS), script(rng, lengths), seats, (0, second_db), strict=True):
+        heard = moving(rng, voice * gain, places)
+        images.append(heard * LEVEL * 10 ** (decibels / 20) / heard[gain > 0].std(0).max())
+    tone = lfilter([0.3], [1, -0.95], rng.standard_normal(images[0].shape), axis=0) * LEVEL * 10 ** (-48 / 20)
+    parts = np.stack([*images, tone + added], 1)
+    if compressed:  # 4:1 on each track, from 10 dB under the speech
+        envelope = lfilter([0.002], [1, -0.998], parts.sum(1) ** 2, axis=0)
+        parts *= np.maximum(envelope / (0.1 * LEVEL**2), 1)[:, None] ** -0.375
+    parts = soxr.resample(parts.reshape(len(parts), -1), RATE, rate).reshape(-1, 3, 2)
+    hiss = rng.standard_normal((len(parts), 2)) * LEVEL * 10 ** (-55 / 20)
+    return (parts.sum(1) + hiss).astype(np.float32), parts[:, :2], rate
+
+
+def suites(corpus):
+    rng = corpus.rng
+    tables, restless = ([table(rng, reach) for _ in range(count)] for reach, count in ((0.08, 4), (0.2, 3)))
+    pairs = [[[seat] for seat in seats[:2]] for seats in corpus.rooms()[::2]]
+
+    def afar(sound, decibels):
+        echo = rng.standard_normal((RATE // 2, 2)) * np.exp(-np.arange(RATE // 2) / 1200)[:, None]
+        heard = convolved(sound, echo)
+        return heard * LEVEL * 10 ** (decibels / 20) / heard.std()
+
+    def fan():
+        return afar(lfilter([1], [1, -0.9], rng.standard_normal(SECONDS * RATE)), -20)
+
+    mixed = tables[:2] + pairs[::3]
+    return {
+        "A microphone each": [scene(corpus, seats) for seats in tables],
+        "The same at 48 kHz": [scene(corpus, seats, rate=48_000) for seats in tables],
+        "An interview, leaning back 20 cm": [scene(corpus, seats, (3, 16)) for seats in restless],
+        "A guest 15 dB quieter": [scene(corpus, seats, second_db=-15) for seats in tables],
+        "A compressor on each track": [scene(corpus, seats, compressed=True) for seats in tables],
+        "A shared pair": [scene(corpus, seats) for seats in pairs],
+        "The same pair at 48 kHz": [scene(corpus, seats, rate=48_000) for seats in pairs],
+        "A fan 20 dB down": [scene(corpus, seats, added=fan()) for seats in mixed],
+        "A far voice 22 dB down": [scene(corpus, seats, added=afar(*corpus.voices(SECONDS, 1), -22)) for seats in mixed],
+    }
+
+
+def measures(outputs, images, rate):
+    """SI-SDR and leak in dB, and the share of speech that is cut, in %. Each talker has their best microphone."""
+    products = np.einsum("ntm,no->tmo", images, outputs) ** 2
+    fits = products / (np.square(images).sum(0)[..., None] * np.square(outputs, dtype=float).sum(0) + 1e-30)
+    ratios = 10 * np.log10(fits / (1 - fits) + 1e-12)
+    order = max((0, 1), (1, 0), key=lambda order: ratios.max(1)[(0, 1), order].sum())
+
+    def powers(signal):
+        size = round(FRAME_SECONDS * rate)
+        return np.square(signal[: len(signal) // size * size]).reshape(-1, size).mean(1)
+
+    true = [powers(images[:, k, ratios[k, :, order[k]].argmax()]) for k in range(2)]
+    speaks = [power > 0.01 * np.quantile(power, 0.99) for power in true]
+    rows = []
+    for k, found in enumerate(powers(outputs[:, output]) for output in order):
+        idle = speaks[1 - k] & ~binary_dilation(true[k] > 1e-4 * true[k].max(), iterations=10)
+        leak = 10 * np.log10(found[speaks[k]].mean() / found[idle].mean())
+        rows.append([ratios[k, :, order[k]].max(), leak, 100 * np.mean(found[speaks[k]] < true[k][speaks[k]] / 4)])
+    return np.mean(rows, 0)
+
+
+def report(corpus, systems=SYSTEMS):
+    def cell(run, scenes):
+        found = [measures(run(mixture, rate), images, rate) for mixture, images, rate in scenes]
+        return "{:.1f} / {:.0f} / {:.1f}".format(*np.mean(found, 0))
+
+    rows = ([name, *(cell(run, scenes) for run in systems.values())] for name, scenes in suites(corpus).items())
+    print_table("SI-SDR in dB / leak in dB / speech cut in %", ["Scenes", *systems], rows)

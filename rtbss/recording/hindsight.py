@@ -1,0 +1,91 @@
+"""The detector and the gains on a recording, where they can look ahead and need shift no phase."""
+
+import numpy as np
+
+from rtbss.dsp import gains
+from rtbss.dsp.filterbank import BANDS, new_bank
+from rtbss.dsp.jit import realtime
+from rtbss.talkers import detector, features, leak, network
+from rtbss.timing import Timing
+
+AHEAD_HOPS = 64  # the least future that a decision sees: half a second
+_RUN_HOPS = 256  # the backward layer was trained on runs of this length
+_LAG_HOPS = 2  # a hop's gains are for the end of the next
+
+
+class Hindsight:
+    def __init__(self, rate: int, outputs: int, layers: network.Layers, hops: int) -> None:
+        """It takes at most that many `hops` at a time."""
+        self.hop, bank = Timing(rate, 0).hop, new_bank(rate)
+        self.detector = detector.new_detector(bank, layers, outputs, hops, hops)
+        self.meter = leak.new_meter(outputs)
+        self._forward, self._backward = (gains.new_gains(bank, self.hop, outputs) for _ in range(2))
+        self._wanted = self._forward.ends[None, :, 0].repeat(_LAG_HOPS, 0)  # after the last hops
+        self._taken = self._done = 0  # hops
+
+    def take_in(self, microphones: np.ndarray, filtered: np.ndarray, evidence: np.ndarray) -> None:
+        """Both are (outputs, whole hops of frames), from the first hop that has not been decided."""
+        first = (self._taken - self._done) * self.hop
+        _take_in(self.detector, self._taken, self.hop, microphones, filtered, first, evidence)
+        self._taken = self._done + microphones.shape[1] // self.hop
+
+    def blended(self, microphones: np.ndarray, filtered: np.ndarray, on: bool) -> np.ndarray:
+        """Decides all but the last `AHEAD_HOPS` of what was taken in, and returns them, if `on`, with their gains."""
+        hops = microphones.shape[1] // self.hop
+        wanted = np.concatenate([self._wanted, np.empty((hops, len(filtered), 3, BANDS), np.float32)])
+        _decide(self.detector, self._done, wanted[_LAG_HOPS:])
+        kept = hops - AHEAD_HOPS
+        self._wanted = wanted[kept : kept + _LAG_HOPS].copy()
+        if not on:
+            return filtered[:, : kept * self.hop].copy()
+        # The mean of a pass each way has no phase of its own. Only the first adds the tone, so at twice its amplitude.
+        forward, backward = filtered.copy(), filtered[:, ::-1].copy()
+        wanted[:, :, gains.TONE] *= 4
+        _apply(self._forward, wanted[1 : kept + 1], microphones, forward)
+        wanted[:, :, gains.TONE] = 0
+        _apply(self._backward, wanted[hops - 1 :: -1].copy(), microphones[:, ::-1].copy(), backward)
+        return (forward + backward[:, ::-1])[:, : kept * self.hop] / 2
+
+    def measure(self, microphones: np.ndarray, out: np.ndarray) -> None:
+        """Ends the hops that were decided, with the result that they had."""
+        _measure(self.meter, self.detector.chances, self._done, self.hop, microphones, out)
+        self._done += out.shape[1] // self.hop
+
+
+@realtime
+def _take_in(
+    state: detector.Detector, number: int, hop: int, heard: np.ndarray, filtered: np.ndarray, first: int, evidence: np.ndarray
+) -> None:
+    step = hop // features.STEPS
+    for start in range(first, heard.shape[1], step):
+        features.analyse(state.features, heard, filtered, start, step)
+        features.end_step(state.features)
+        if not (start + step) % hop:
+            detector.take_in(state, number + (start - first) // hop, evidence, True)
+
+
+@realtime
+def _decide(state: detector.Detector, first: int, wanted: np.ndarray) -> None:
+    for start in range(0, len(wanted) - AHEAD_HOPS, _RUN_HOPS - AHEAD_HOPS):
+        network.wipe(state.network.backward)
+        for hop in range(min(start + _RUN_HOPS, len(wanted)) - 1, start - 1, -1):
+            detector.decide(state, first + hop, True)
+            for k in range(wanted.shape[1]):
+                for kind in range(3):
+                    for band in range(BANDS):
+                        wanted[hop, k, kind, band] = state.wanted[k, kind, band]
+
+
+@realtime
+def _apply(state: gains.Gains, wanted: np.ndarray, microphones: np.ndarray, out: np.ndarray) -> None:
+    hop = len(state.glide)
+    for number in range(len(wanted)):
+        gains.aim(state, wanted[number], True)
+        gains.apply(state, microphones, out, number * hop, hop, 0)
+
+
+@realtime
+def _measure(meter: leak.LeakMeter, chances: np.ndarray, first: int, hop: int, heard: np.ndarray, out: np.ndarray) -> None:
+    for number in range(out.shape[1] // hop):
+        leak.add_power(meter, first + number, heard, out, number * hop, hop)
+        leak.end_hop(meter, first + number, chances[(first + number) % len(chances), :, detector.ACTIVITY])

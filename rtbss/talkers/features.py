@@ -1,0 +1,219 @@
+"""What the network sees of each output: band levels and ratios, beside the sum of the others.
+
+All are ratios, so the input's level does not matter, and none names a count, so one network serves any.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rtbss.dsp.filterbank import BANDS, TOP, Bank, pair_at, ring_twice, set_stages, stages_at
+from rtbss.dsp.jit import inlined
+from rtbss.dsp.lanes import WIDTH, aligned_zeros, clamped, larger, load, rough_log2, smaller, spread, sqrt, store, total
+
+KINDS = 12  # of features for each band
+FEATURES = KINDS * BANDS + WIDTH  # the last few describe the output as a whole
+STEPS = 8  # to a hop: the bands are read about once a millisecond
+MICROPHONE, FILTERED, _CROSS_REAL, _CROSS_IMAGINARY, _AGREEMENT = range(5)  # sums over a hop
+
+# The network was trained with these: changing one takes a new training.
+_CARRIED = 0.3  # of a hop's sums into the next
+_BLOCK_HOPS = 12  # 0.1 s: a pause of this length shows the floor
+_SPAN_BLOCKS, _SPANS = 16, 8  # floors and peaks are those of the last 12 s
+_ECHO_SPEED = 0.08  # per hop: an output's power is also followed as slowly as a room rings
+_DEEPER, _SHALLOWER = 0.1, 0.003  # per hop: how fast the depth to which the filters cancel is followed
+_RANGE = 3.0  # of a feature
+_TINY = 1e-13  # keeps the resonators, and their squares, clear of denormals
+_SILENT, _HUGE = 1e-22, 1e30  # powers
+_FLOOR, _PEAK = range(2)
+_ECHO, _DEPTH = range(2)
+
+
+class Features(NamedTuple):
+    bank: Bank
+    speech: np.ndarray  # (BANDS,): 0 for the band above speech, which not every rate has, or else 1
+    stages: np.ndarray  # (outputs, microphone | filtered, 2 stages, real | imaginary, BANDS)
+    sums: np.ndarray  # (outputs, 5, BANDS)
+    trails: np.ndarray  # (outputs, echo | depth, BANDS): the output's slow power, and log2 of its least share
+    block: np.ndarray  # (outputs, BANDS): the microphone's mean power in this block, so far
+    spans: np.ndarray  # (outputs, floor | peak, _SPANS, BANDS): the least and the most of each span's blocks
+    extremes: np.ndarray  # (outputs, floor | peak, BANDS): those of all spans
+    levels: np.ndarray  # (outputs, 3): the power of the microphone, of the filtered output, and of the peak
+    hops: np.ndarray  # (1,)
+
+
+def new_features(bank: Bank, outputs: int) -> Features:
+    spans, extremes = aligned_zeros(outputs, 2, _SPANS, BANDS), aligned_zeros(outputs, 2, BANDS)
+    spans[:, _FLOOR] = extremes[:, _FLOOR] = _HUGE
+    return Features(
+        bank=bank,
+        speech=(np.arange(BANDS) <= TOP).astype(np.float32),
+        stages=aligned_zeros(outputs, 2, 2, 2, BANDS),
+        sums=aligned_zeros(outputs, 5, BANDS),
+        trails=aligned_zeros(outputs, 2, BANDS),
+        block=aligned_zeros(outputs, BANDS),
+        spans=spans,
+        extremes=extremes,
+        levels=np.zeros((outputs, 3), np.float32),
+        hops=np.zeros(1, np.int64),
+    )
+
+
+@inlined
+def analyse(state: Features, microphones: np.ndarray, filtered: np.ndarray, first: int, count: int) -> None:
+    """Takes `count` columns of both (outputs, frames), from `first` on."""
+    for k in range(len(microphones)):
+        for start in range(0, BANDS, WIDTH):
+            pole, feed = pair_at(state.bank.poles, (), start), load(state.bank.feeds, (start,))
+            x, y = stages_at(state.stages, (k, MICROPHONE), start), stages_at(state.stages, (k, FILTERED), start)
+            for n in range(first, first + count):
+                x = ring_twice(pole, feed, x, microphones[k, n] + np.float32(_TINY))
+                y = ring_twice(pole, feed, y, filtered[k, n] + np.float32(_TINY))
+            set_stages(state.stages, (k, MICROPHONE), start, x)
+            set_stages(state.stages, (k, FILTERED), start, y)
+
+
+@inlined
+def end_step(state: Features) -> None:
+    outputs = len(state.sums)
+    for k in range(outputs):
+        for start in range(0, BANDS, WIDTH):
+            x, y = pair_at(state.stages, (k, MICROPHONE, 1), start), pair_at(state.stages, (k, FILTERED, 1), start)
+            real = imaginary = spread(0)
+            for other in range(1, outputs):
+                more = pair_at(state.stages, ((k + other) % outputs, MICROPHONE, 1), start)
+                real, imaginary = real + more[0], imaginary + more[1]
+            products = (
+                x[0] * x[0] + x[1] * x[1],
+                y[0] * y[0] + y[1] * y[1],
+                x[0] * real + x[1] * imaginary,
+                x[1] * real - x[0] * imaginary,
+                x[0] * y[0] + x[1] * y[1],
+            )
+            for kind in range(5):
+                more = products[kind] * ((1 - _CARRIED) / STEPS)
+                store(state.sums, (k, kind, start), load(state.sums, (k, kind, start)) + more)
+
+
+@inlined
+def end_hop(state: Features, evidence: np.ndarray, looks_ahead: bool, features: np.ndarray) -> None:
+    """Fills `features` (outputs, FEATURES). `evidence` (outputs,) is what the filters know of each, in ticks."""
+    state.hops[0] += 1
+    for k in range(len(features)):
+        _follow_extremes(state, k)
+        _follow_trails(state, k)
+    for k in range(len(features)):
+        for start in range(0, BANDS, WIDTH):
+            _describe_bands(state, k, start, features)
+        _describe_whole(state, k, evidence, looks_ahead, features[k, KINDS * BANDS :])
+
+
+@inlined
+def start_hop(state: Features) -> None:
+    for k in range(len(state.sums)):
+        for kind in range(5):
+            for start in range(0, BANDS, WIDTH):
+                store(state.sums, (k, kind, start), load(state.sums, (k, kind, start)) * _CARRIED)
+
+
+@inlined
+def power(state: Features, k: int, kind: int, start: int) -> float:
+    return load(state.sums, (k, kind, start)) + _SILENT
+
+
+@inlined
+def floor(state: Features, k: int, start: int) -> float:
+    """The least power that a microphone's bands have lately had."""
+    lowest = load(state.extremes, (k, _FLOOR, start))
+    return lowest if state.extremes[k, _FLOOR, 0] < _HUGE / 2 else power(state, k, MICROPHONE, start)
+
+
+@inlined
+def _speech_power(state: Features, array: np.ndarray, index: tuple) -> float:
+    return total(load(array, index) + load(array, (*index, WIDTH)) * load(state.speech, (WIDTH,))) + _SILENT
+
+
+@inlined
+def _follow_extremes(state: Features, k: int) -> None:
+    blocks, left = divmod(state.hops[0], _BLOCK_HOPS)
+    for start in range(0, BANDS, WIDTH):
+        more = power(state, k, MICROPHONE, start) * (1 / _BLOCK_HOPS)
+        store(state.block, (k, start), load(state.block, (k, start)) + more)
+    for kind in range(2):
+        state.levels[k, kind] = _speech_power(state, state.sums, (k, kind))
+    if not left:
+        # Digital silence is a mute, and says nothing of the room.
+        level, span = _speech_power(state, state.block, (k,)), blocks // _SPAN_BLOCKS % _SPANS
+        for start in range(0, BANDS, WIDTH):
+            if not blocks % _SPAN_BLOCKS:
+                store(state.spans, (k, _FLOOR, span, start), spread(_HUGE))
+                store(state.spans, (k, _PEAK, span, start), spread(0))
+            low = load(state.block, (k, start)) if level > 100 * _SILENT else spread(_HUGE)
+            store(state.spans, (k, _FLOOR, span, start), smaller(low, load(state.spans, (k, _FLOOR, span, start))))
+            store(state.spans, (k, _PEAK, span, start), larger(level, load(state.spans, (k, _PEAK, span, start))))
+            low, high = spread(_HUGE), spread(0)
+            for other in range(_SPANS):
+                low = smaller(low, load(state.spans, (k, _FLOOR, other, start)))
+                high = larger(high, load(state.spans, (k, _PEAK, other, start)))
+            store(state.extremes, (k, _FLOOR, start), low)
+            store(state.extremes, (k, _PEAK, start), high)
+            store(state.block, (k, start), spread(0))
+    state.levels[k, 2] = max(state.extremes[k, _PEAK, 0], state.levels[k, MICROPHONE])
+
+
+@inlined
+def _follow_trails(state: Features, k: int) -> None:
+    for start in range(0, BANDS, WIDTH):
+        x, y = power(state, k, MICROPHONE, start), power(state, k, FILTERED, start)
+        echo, depth = load(state.trails, (k, _ECHO, start)), load(state.trails, (k, _DEPTH, start))
+        change = clamped(rough_log2(y / x), -12, 0.1) - depth
+        store(state.trails, (k, _ECHO, start), echo + (y - echo) * _ECHO_SPEED)
+        store(state.trails, (k, _DEPTH, start), depth + smaller(change * _DEEPER, change * _SHALLOWER))
+
+
+@inlined
+def _describe_bands(state: Features, k: int, start: int, features: np.ndarray) -> None:
+    outputs = len(features)
+    x, y = power(state, k, MICROPHONE, start), power(state, k, FILTERED, start)
+    other_x = other_y = other_echo = other_depth = spread(0)
+    for step in range(1, outputs):
+        other = (k + step) % outputs
+        other_x += power(state, other, MICROPHONE, start)
+        other_y += power(state, other, FILTERED, start)
+        other_echo += load(state.trails, (other, _ECHO, start))
+        other_depth += load(state.trails, (other, _DEPTH, start)) * (1 / (outputs - 1))
+    scale = 1 / (sqrt(x) * sqrt(other_x))
+    described = (
+        rough_log2(x / state.levels[k, 2]) * (1 / 8) + 1.25,
+        rough_log2(x / floor(state, k, start)) * (1 / 6) - 1,
+        rough_log2(y / x) * (1 / 4) + 0.4,
+        rough_log2(other_y / other_x) * (1 / 4) + 0.4,
+        rough_log2(x / other_x) * (1 / 4),
+        load(state.sums, (k, _CROSS_REAL, start)) * scale,
+        load(state.sums, (k, _CROSS_IMAGINARY, start)) * scale,
+        load(state.sums, (k, _AGREEMENT, start)) / (sqrt(x) * sqrt(y)) - 0.5,
+        rough_log2(y / load(state.trails, (k, _ECHO, start))) * (1 / 3) + 0.3,
+        rough_log2(y / other_echo) * (1 / 5) + 0.2,
+        load(state.trails, (k, _DEPTH, start)) * (1 / 3) + 1,
+        other_depth * (1 / 3) + 1,
+    )
+    for kind in range(KINDS):
+        feature = clamped(described[kind], -_RANGE, _RANGE) * load(state.speech, (start,))
+        store(features, (k, kind * BANDS + start), feature)
+
+
+@inlined
+def _describe_whole(state: Features, k: int, evidence: np.ndarray, looks_ahead: bool, features: np.ndarray) -> None:
+    outputs, (x, y, peak) = len(evidence), (state.levels[k, 0], state.levels[k, 1], state.levels[k, 2])
+    other_x = other_y = other_peak = known = 0.0
+    for step in range(1, outputs):
+        other = (k + step) % outputs
+        other_x, other_y = other_x + state.levels[other, 0], other_y + state.levels[other, 1]
+        other_peak, known = other_peak + state.levels[other, 2], max(known, evidence[other])
+    features[0], features[1], features[2] = x / peak, y / x, other_y / other_x
+    features[3], features[4], features[5] = x / other_x, peak / other_peak, other_x / other_peak
+    features[6], features[7] = 1 + evidence[k], 1 + known
+    features[8], features[9] = (1 + 15 * min(evidence[k], 1)), (1 + 15 * min(known, 1))
+    features[10], features[11] = 16 if looks_ahead else 1, 1 + min(state.hops[0], 1500) / _BLOCK_HOPS
+    features[12] = features[13] = features[14] = features[15] = 1
+    store(features, (0,), clamped(rough_log2(load(features, (0,))) * (1 / 4), -_RANGE, _RANGE))

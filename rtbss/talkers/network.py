@@ -1,0 +1,170 @@
+"""The trained network: from one hop's features to each output's estimates. tools/train makes its weights.
+
+Every output runs the same weights. A dense layer feeds an LSTM; a second LSTM also hears the mean of the other
+outputs' first, so that they agree on who has a voice. For recordings, a third runs backward in time.
+"""
+
+import functools
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rtbss.dsp.filterbank import BANDS
+from rtbss.dsp.jit import inlined, realtime
+from rtbss.dsp.lanes import WIDTH, aligned_zeros, clamped, larger, load, shaped, spread, store
+
+WEIGHTS = Path(__file__).with_name("weights.npz")
+UNITS = 4 * WIDTH  # in each layer of memory
+# Where each estimate starts. The first three have a value for each band.
+OPEN, BLEND, TONE, ACTIVITY = range(0, 4 * BANDS, BANDS)
+STALENESS, SLOPES = ACTIVITY + 1, ACTIVITY + 2
+ESTIMATES = 2 * UNITS
+
+
+class Dense(NamedTuple):
+    matrix: np.ndarray  # (outputs / UNITS, inputs, UNITS)
+    bias: np.ndarray
+
+
+class Layers(NamedTuple):
+    first: Dense
+    own: Dense  # an LSTM's takes its input, then its own last output, and gives four gates in torch's order
+    joint: Dense
+    head: Dense
+    backward: Dense
+    hindsight: Dense  # the head for recordings
+
+
+class Network(NamedTuple):
+    """Each LSTM's memory is (outputs, input | output | cell), with an input of two layers' width."""
+
+    layers: Layers
+    own: np.ndarray
+    joint: np.ndarray
+    backward: np.ndarray
+    gates: np.ndarray  # (outputs, 4 * UNITS)
+
+
+@functools.lru_cache(maxsize=1)
+def load_layers(path: Path = WEIGHTS) -> Layers:
+    """The file has NAME (inputs, outputs) and NAME_bias for each layer."""
+
+    def dense(matrix: np.ndarray, bias: np.ndarray) -> Dense:
+        layer = Dense(aligned_zeros(len(bias) // UNITS, len(matrix), UNITS), bias.astype(np.float32))
+        layer.matrix[:] = matrix.reshape(len(matrix), -1, UNITS).swapaxes(0, 1)
+        return layer
+
+    with np.load(path) as arrays:
+        return Layers(*(dense(arrays[name], arrays[f"{name}_bias"]) for name in Layers._fields))
+
+
+def new_network(layers: Layers, outputs: int) -> Network:
+    return Network(layers, *aligned_zeros(4, outputs, 4 * UNITS))
+
+
+@inlined
+def listen(network: Network, features: np.ndarray, summary: np.ndarray) -> None:
+    """Takes one hop's `features` (outputs, FEATURES), and writes both LSTMs' outputs to `summary`."""
+    own, joint, outputs = network.own, network.joint, len(features)
+    _dense(network.layers.first, features, own)
+    for k in range(outputs):
+        for start in range(0, 2 * UNITS, WIDTH):
+            store(own, (k, start), larger(load(own, (k, start)), 0))
+    _remember(network.layers.own, own, network.gates)
+    for k in range(outputs):
+        for start in range(0, UNITS, WIDTH):
+            others = spread(0)
+            for other in range(1, outputs):
+                others += load(own, ((k + other) % outputs, 2 * UNITS + start))
+            store(joint, (k, start), load(own, (k, 2 * UNITS + start)))
+            store(joint, (k, UNITS + start), others * (1 / (outputs - 1)))
+    _remember(network.layers.joint, joint, network.gates)
+    _copy(own, 2 * UNITS, summary, 0, UNITS)
+    _copy(joint, 2 * UNITS, summary, UNITS, UNITS)
+
+
+@inlined
+def estimate(network: Network, summary: np.ndarray, estimates: np.ndarray) -> None:
+    """Fills `estimates` (outputs, ESTIMATES) from the past alone."""
+    _dense(network.layers.head, summary, estimates)
+
+
+@inlined
+def estimate_in_hindsight(network: Network, summary: np.ndarray, estimates: np.ndarray) -> None:
+    """The same from the future too: it is called for a recording's hops from the last to the first."""
+    _copy(summary, 0, network.backward, 0, 2 * UNITS)
+    _remember(network.layers.backward, network.backward, network.gates)
+    _dense(network.layers.hindsight, network.backward, estimates)
+
+
+@inlined
+def wipe(memory: np.ndarray) -> None:
+    for k in range(len(memory)):
+        for start in range(0, memory.shape[1], WIDTH):
+            store(memory, (k, start), spread(0))
+
+
+@inlined
+def sigmoid(value: Any) -> Any:
+    return _tanh(value * 0.5) * 0.5 + 0.5
+
+
+@inlined
+def _tanh(value: Any) -> Any:
+    """A Padé approximation, right to 1e-4."""
+    x = clamped(value, -4.97, 4.97)
+    square = x * x
+    return x * (((square + 378) * square + 17325) * square + 135135) / (
+        ((square * 28 + 3150) * square + 62370) * square + 135135
+    )
+
+
+@inlined
+def _copy(source: np.ndarray, start: int, target: np.ndarray, place: int, count: int) -> None:
+    for k in range(len(source)):
+        for step in range(0, count, WIDTH):
+            store(target, (k, place + step), load(source, (k, start + step)))
+
+
+@inlined
+def _remember(layer: Dense, memory: np.ndarray, gates: np.ndarray) -> None:
+    _dense(layer, memory, gates)
+    for k in range(len(memory)):
+        for start in range(0, UNITS, WIDTH):
+            cell = load(memory, (k, 3 * UNITS + start)) * sigmoid(load(gates, (k, UNITS + start)))
+            cell += sigmoid(load(gates, (k, start))) * _tanh(load(gates, (k, 2 * UNITS + start)))
+            cell = (cell + 1) - 1  # rounds what would become a denormal to zero
+            store(memory, (k, 3 * UNITS + start), cell)
+            store(memory, (k, 2 * UNITS + start), _tanh(cell) * sigmoid(load(gates, (k, 3 * UNITS + start))))
+
+
+@realtime
+def _dense(layer: Dense, inputs: np.ndarray, results: np.ndarray) -> None:
+    """Two outputs at a time, since fetching the weights takes longer than using them."""
+    matrix = shaped(layer.matrix, (UNITS,))
+    for k in range(0, len(inputs), 2):
+        other = min(k + 1, len(inputs) - 1)
+        for block in range(len(matrix)):
+            first = second = _row(layer.bias, (), block * UNITS)
+            for i in range(matrix.shape[1]):
+                weights = _row(matrix, (block, i), 0)
+                first, second = _plus(first, weights, inputs[k, i]), _plus(second, weights, inputs[other, i])
+            for part in range(4):
+                store(results, (k, block * UNITS + part * WIDTH), first[part])
+                store(results, (other, block * UNITS + part * WIDTH), second[part])
+
+
+@inlined
+def _row(array: np.ndarray, index: tuple, start: int) -> tuple:
+    return (
+        load(array, (*index, start)),
+        load(array, (*index, start + WIDTH)),
+        load(array, (*index, start + 2 * WIDTH)),
+        load(array, (*index, start + 3 * WIDTH)),
+    )
+
+
+@inlined
+def _plus(sums: tuple, row: tuple, factor: float) -> tuple:
+    return sums[0] + row[0] * factor, sums[1] + row[1] * factor, sums[2] + row[2] * factor, sums[3] + row[3] * factor

@@ -1,0 +1,98 @@
+"""The network of rtbss/talkers/network.py in torch, and its loss."""
+
+import numpy as np
+import torch
+from examples import BINS
+from rooms import RATE
+from torch import nn
+from torch.nn import functional
+
+from rtbss.dsp.filterbank import BANDS, TOP, new_bank
+from rtbss.talkers.detector import MOST_TONE, SNAP
+from rtbss.talkers.features import FEATURES, KINDS
+from rtbss.talkers.network import ACTIVITY, BLEND, ESTIMATES, OPEN, SLOPES, STALENESS, TONE, UNITS
+
+_LEAK_WEIGHT = 1.5
+_JUDGED_HOPS = 16  # errors are summed over this many before they are compressed
+
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first = nn.Linear(FEATURES, 2 * UNITS)
+        self.own, self.joint, self.backward = (nn.LSTM(2 * UNITS, UNITS) for _ in range(3))
+        self.head, self.hindsight = nn.Linear(2 * UNITS, ESTIMATES), nn.Linear(3 * UNITS, ESTIMATES)
+        with torch.no_grad():
+            for layer in self.own, self.joint, self.backward:
+                layer.bias_ih_l0[UNITS : 2 * UNITS] += torch.linspace(0, 4, UNITS)  # memories of many lengths
+            for head in self.head, self.hindsight:
+                head.bias[OPEN : BLEND + BANDS] += 1
+
+    def forward(self, features, states, whole):
+        """`features` is (hops, scenes * 2 outputs, FEATURES), and the last `whole` columns are of recordings."""
+        own, own_state = self.own(self.first(features).relu(), states[0])
+        others = own.unflatten(1, (-1, 2)).flip(2).flatten(1, 2)
+        joint, joint_state = self.joint(torch.cat([own, others], -1), states[1])
+        summary = torch.cat([own, joint], -1)
+        live, recorded = summary.split([summary.shape[1] - whole, whole], 1)
+        estimates = [self.head(live)]
+        if whole:
+            estimates.append(self.hindsight(torch.cat([recorded, self.backward(recorded.flip(0))[0].flip(0)], -1)))
+        return torch.cat(estimates, 1), (own_state, joint_state)
+
+    def save(self, path):
+        arrays = {}
+        for name, layer in self.named_children():
+            if isinstance(layer, nn.LSTM):
+                matrix, bias = torch.cat([layer.weight_ih_l0, layer.weight_hh_l0], 1), layer.bias_ih_l0 + layer.bias_hh_l0
+            else:
+                matrix, bias = layer.weight, layer.bias
+            arrays[name], arrays[f"{name}_bias"] = (part.detach().half().numpy() for part in (matrix.T, bias))
+        np.savez(path, **arrays)
+
+
+def _responses():
+    """(BANDS, real | imaginary, BINS): what each band's gain does to each bin, as rtbss/dsp/gains.py applies it."""
+    bank, turns = new_bank(RATE), np.exp(-2j * np.pi * BINS / 256)
+    poles = (bank.poles[0] + 1j * bank.poles[1])[:, None]
+    parts = (bank.parts * bank.feeds)[:, None] * (1 / (1 - poles * turns) + 1 / (1 - poles.conj() * turns) - 1) / 2
+    parts[TOP] += 1 - parts.sum(0)
+    return torch.tensor(np.stack([parts.real, parts.imag], 1), dtype=torch.float32).flatten(1)
+
+
+_RESPONSES = _responses()
+# High bins hold little power, and still matter to ears and recognizers.
+_BIN_WEIGHTS = torch.tensor(np.gradient(BINS) * (1 + BINS / 40), dtype=torch.float32)
+
+
+def _snapped(estimate):
+    """With the sigmoid's gradient, so that a gain that is wrongly at its end can return."""
+    soft = estimate.sigmoid() * (1 + 2 * SNAP) - SNAP
+    return soft + (soft.clamp(0, 1) - soft).detach()
+
+
+def losses(estimates, features, spectra, leaks, labels, tones, whole):
+    """The error that is left in the outputs, and those of the activity, the staleness and the tone."""
+    bands = features[..., : KINDS * BANDS].reshape(-1, KINDS, BANDS)
+    local = torch.bmm(estimates[..., SLOPES : SLOPES + 2 * KINDS].reshape(-1, 2, KINDS), bands.to(estimates.dtype))
+    estimates = estimates.float()
+    opening, blend = _snapped(estimates[..., OPEN : BLEND + BANDS] + local.view(*features.shape[:2], -1)).chunk(2, -1)
+    filtered = opening * blend
+    # Recordings are filtered both ways, which leaves only the real part.
+    causal = torch.ones(features.shape[1], 2, 1)
+    causal[features.shape[1] - whole :, 1] = 0
+    (a, b), (c, d) = (((gain @ _RESPONSES).unflatten(-1, (2, -1)) * causal).unbind(2) for gain in (filtered, opening - filtered))
+    y_real, y_imaginary, x_real, x_imaginary, real, imaginary = spectra.flatten(2, 3).unbind(2)
+    # A leak counts again: it is words on the wrong output, where another error only colours the right ones.
+    leak = (a.square() + b.square()) * leaks[:, :, 0].square() + (c.square() + d.square()) * leaks[:, :, 1].square()
+    real = a * y_real - b * y_imaginary + c * x_real - d * x_imaginary - real
+    imaginary = a * y_imaginary + b * y_real + c * x_imaginary + d * x_real - imaginary
+    errors = (real.square() + imaginary.square() + _LEAK_WEIGHT * leak) @ _BIN_WEIGHTS
+    errors = errors.unflatten(0, (-1, _JUDGED_HOPS)).mean(1)
+    # A root weighs a moment's mistake much as a whole conversation's SDR does. Logarithms refine what is good already.
+    error = 4 * (errors + 1e-3).sqrt().mean() + 0.25 * (errors.mean(0) + 2e-4).log().mean()
+    error = error + 0.08 * (errors + 2e-5).log().mean()
+    activity = functional.binary_cross_entropy_with_logits(estimates[..., ACTIVITY], labels[..., 0])
+    stale = functional.binary_cross_entropy_with_logits(estimates[..., STALENESS], labels[..., 1], labels[..., 2])
+    over = functional.logsigmoid(estimates[::4, :, TONE : TONE + TOP + 1]) + np.log(MOST_TONE) - tones[::4, :, : TOP + 1]
+    return error, activity, stale, torch.maximum(1.1 * over, -0.9 * over).mean()

@@ -1,0 +1,198 @@
+"""Random scenes with known answers: a set-up, a conversation, a background, and faults of equipment."""
+
+from typing import NamedTuple
+
+import numpy as np
+import sounds
+from rooms import POSE_METRES, RATE, Microphone, Room, heard, unit
+from voices import Voice, coloured, conversation, level, wander
+
+FRAMES = 224 * 2048  # 29 s
+_UP = np.array([0, 0, 1.0])
+_SET_UPS = {"each": 0.36, "pair": 0.57, "desk": 0.03, "no bleed": 0.04}
+
+
+class Scene(NamedTuple):
+    images: np.ndarray  # (talkers, microphones, frames)
+    rest: np.ndarray  # (microphones, frames): all that is no talker
+    tone: np.ndarray  # (microphones, frames): the steady part of it
+    places: np.ndarray  # (talkers, frames, 2): metres along a talker's way, and dB between the microphones' gains
+    own_microphones: bool  # so talker k belongs on output k
+    nearer: np.ndarray  # (talkers,): the microphone that hears each first
+
+
+def draw(rng, speech):
+    set_up = rng.choice(list(_SET_UPS), p=list(_SET_UPS.values()))
+    tracks = conversation(rng, [Voice(rng, speech) for _ in range(2)], FRAMES)
+    size = rng.uniform((3.2, 3, 2.3), (9, 8, 3.4))
+    room = Room(rng, size, np.exp(rng.uniform(np.log(0.15), np.log(0.85))))
+    microphones, heads = (_pair if set_up == "pair" else _table)(rng, size)
+    images, places = np.zeros((2, 2, FRAMES), np.float32), np.zeros((2, FRAMES, 2), np.float32)
+    sway = rng.choice([0, 1], p=[0.65, 0.35] if set_up == "pair" else [0.2, 0.8])
+    for k, (track, head) in enumerate(zip(tracks, heads, strict=True)):
+        if set_up == "desk":
+            gains = rng.uniform(0.1, 1, 2) * rng.choice([-1, 1], 2)
+            gains[1 - k] = gains[k] * rng.uniform(-0.85, 0.85) if rng.random() < 0.5 else gains[1 - k] * (1 - 2 * k)
+            images[k] = np.outer(gains, track)
+        else:
+            other_seat = _pair_seat(rng, size, microphones, heads) if set_up == "pair" else None
+            images[k], places[k, :, 0] = _talker(rng, room, microphones, head, track, sway, other_seat)
+        images[k, 1 - k] *= set_up != "no bleed"
+        loudness = level(images[k, k]) if set_up in ("each", "no bleed") else max(map(level, images[k]))
+        images[k] *= 10 ** (rng.normal(0, 2) / 20) / loudness
+    if rng.random() < 0.25:
+        images[rng.integers(2)] *= 10 ** (-rng.uniform(4, 17 if set_up == "each" else 12) / 20)
+    tone, rest = _background(rng, room, microphones, speech, set_up)
+    nearer = np.array([np.argmin([np.linalg.norm(head - one.place) for one in microphones]) for head in heads])
+    scene = Scene(images, tone + rest, tone, places, set_up in ("each", "no bleed"), nearer)
+    if set_up == "desk":
+        scene = scene._replace(nearer=images.var(2).argmax(1))
+    _equipment(rng, scene)
+    return scene
+
+
+def _flat(angle):
+    return np.array([np.cos(angle), np.sin(angle), 0])
+
+
+def _table(rng, size):
+    centre, first = np.append(size[:2] * rng.uniform(0.42, 0.58, 2), 1.2), rng.uniform(0, 7)
+    radius, mouth = rng.uniform(0.4, 1.1), np.exp(rng.uniform(np.log(0.07), np.log(0.4)))
+    pattern, microphones, heads = rng.choice([0, 0, 0.5, 0.5, 0.62]), [], []
+    for angle in first, first + rng.choice([-1, 1]) * rng.uniform(1.4, np.pi):
+        heads.append(centre + radius * _flat(angle))
+        way = unit(_flat(angle) * rng.uniform(0.2, 1) + _UP * rng.uniform(0, 1) + rng.normal(0, 0.15, 3))
+        distance = min(mouth * rng.uniform(0.75, 1.3), 0.5 * radius)
+        microphones.append(Microphone(heads[-1] - distance * way, way, (float(pattern), float(pattern))))
+    return microphones, heads
+
+
+def _pair(rng, size):
+    centre, axis = np.append(size[:2] * rng.uniform(0.35, 0.65, 2), rng.uniform(0.8, 1.5)), rng.uniform(0, 7)
+    kind = rng.choice(["close", "wide", "head", "crossed"], p=[0.62, 0.1, 0.18, 0.1])
+    spacings = {"close": (0.03, 0.25), "wide": (0.25, 1.1), "head": (0.18, 0.26), "crossed": (0.005, 0.2)}
+    spacing = np.exp(rng.uniform(*np.log(spacings[kind])))
+    patterns = {"head": (0.1, rng.uniform(0.3, 0.47)), "crossed": (0.5, 0.5)}.get(kind, (0.0, rng.uniform(0, 0.1)))
+    microphones = [Microphone(centre + side * spacing / 2 * _flat(axis), side * _flat(axis), patterns) for side in (-1, 1)]
+    heads = []
+    for _ in range(2):
+        heads.append(_pair_seat(rng, size, microphones, heads))
+    return microphones, heads
+
+
+def _pair_seat(rng, size, microphones, taken):
+    """A place whose bearing along the pair differs from those `taken`."""
+    centre, axis = np.mean([one.place for one in microphones], 0), microphones[1].facing
+    while True:
+        way = _flat(rng.uniform(0, 7)) * np.exp(rng.uniform(np.log(0.45), np.log(2.6))) + _UP * rng.uniform(0, 0.4)
+        head = np.clip(centre + way, 0.35, size - 0.35)
+        if all(abs((unit(head - centre) - unit(other - centre)) @ axis) > rng.uniform(0.1, 0.5) for other in taken):
+            return head
+
+
+def _talker(rng, room, microphones, head, track, sway, other_seat):
+    """Their image, and how far along their way they are: a head sways and turns, leans back, or changes seat."""
+    centre, beam = np.mean([one.place for one in microphones], 0), rng.choice([0, rng.uniform(0.15, 0.45)])
+    ahead, time = unit(centre - head), np.arange(FRAMES) / RATE
+    reach = sway * rng.uniform(0.2, 1.5 if other_seat is not None else 3.5)
+    pose = np.clip(reach * wander(rng, FRAMES, rng.uniform(0.7, 4)), -2 * reach, 2 * reach)
+    away = (time > rng.uniform(5, 22)) & (time < rng.choice([99, 99, rng.uniform(15, 28)]))
+    moves = rng.random() < 0.17
+    if moves and other_seat is None:
+        pose += _ramped(away) * rng.uniform(6, 17)
+    pose -= pose.min()
+    steps = np.arange(int(pose.max()) + 1 + bool(pose.max()))[:, None]
+    places = head + POSE_METRES * (steps - min(2 * reach, 3)) * unit(rng.normal(0, 0.5, 3) - ahead)
+    facings = unit(ahead + rng.normal(0, 0.3, 3) + steps * rng.normal(0, 0.08, 3))
+    responses = room.responses(places, facings, microphones, beam)
+    if not moves or other_seat is None:
+        return heard(track, responses, pose), pose * POSE_METRES
+    there = room.responses([other_seat], [unit(centre - other_seat)], microphones, beam)
+    there *= (responses[0].var() / there.var()) ** rng.uniform(0.25, 0.5)
+    return heard(track * ~away, responses, pose) + heard(track * away, there, 0 * pose), pose * POSE_METRES + away
+
+
+def _ramped(switch):
+    """From 0 to 1 and back, in a second each way."""
+    sums = np.cumsum(switch)
+    return (sums - np.pad(sums, (RATE, 0))[: len(sums)]) / RATE
+
+
+def _background(rng, room, microphones, speech, set_up):
+    def from_afar(sound, lowest_db, highest_db):
+        corner = np.where(rng.random(3) < 0.5, 0.3, room.size - 0.3) + rng.normal(0, 0.08, 3)
+        place = np.where(rng.random(3) < 0.25, room.size * rng.uniform(0.2, 0.8, 3), corner)
+        image = heard(sound, room.responses([place], [_UP], microphones, 0.0), np.zeros(FRAMES))
+        return image / max(map(level, image)) * loud(lowest_db, highest_db)
+
+    def loud(lowest_db, highest_db):
+        return 10 ** (rng.uniform(lowest_db, highest_db) / 20)
+
+    def chance(share):
+        return rng.random() < share
+
+    tone = sounds.noise(rng, (2, FRAMES), rng.uniform(-5, 0)) + rng.uniform(0, 1) * sounds.noise(rng, FRAMES, -5)
+    tone = tone * (loud(-28, -16) if chance(0.12) else loud(-60, -30)) / tone.std()
+    tone *= 0.03 if set_up == "desk" and chance(0.6) else 1
+    rest, time = np.zeros((2, FRAMES), np.float32), np.arange(FRAMES) / RATE
+    if chance(0.16):
+        tone += from_afar(sounds.noise(rng, FRAMES, rng.uniform(-6, -1)), -32, -13)
+    if chance(0.08):
+        tone[rng.integers(2)] += sounds.rumble(rng, FRAMES) * loud(-28, -8)
+    if chance(0.05):
+        tone += np.outer(rng.normal(0, loud(-30, 0), 2), np.sin(2 * np.pi * rng.choice([50, 60]) * time))
+    if chance(0.03):
+        tone += rng.normal(0, 1, (2, 1))
+    if chance(0.11):
+        rest += from_afar(sounds.music(rng, FRAMES), -32, -14)
+    if chance(0.06):
+        rest += from_afar(conversation(rng, [Voice(rng, speech)] * 2, FRAMES).sum(0), -30, -17)
+    if chance(0.12):
+        rest += from_afar(sounds.knocks(rng, FRAMES), -15, 8)
+    return tone.astype(np.float32), rest
+
+
+def _equipment(rng, scene):
+    """Changes the scene in place."""
+    time, signals = np.arange(FRAMES) / RATE, (scene.images, scene.rest, scene.tone)
+
+    def chance(share):
+        return rng.random() < share
+
+    def scale(gains):
+        for signal in signals:
+            signal *= np.float32(gains)
+
+    def stretch(longest):
+        start = rng.choice([0, rng.uniform(0, 22)])
+        return (time >= start) & (time < start + rng.uniform(1, longest))
+
+    if chance(0.1):  # the same sound on both channels
+        jingle = sounds.music(rng, FRAMES) if chance(0.7) else np.sin(2 * np.pi * rng.choice([440, 1000]) * time) * 1.4
+        during = stretch(13)
+        scale(~during if chance(0.7) else 1)
+        hiss = rng.standard_normal((2, FRAMES)) * 10 ** rng.uniform(-4.5, -2)
+        scene.rest[:] += (jingle * 10 ** rng.uniform(-0.6, 0.5) + hiss) * during
+    if chance(0.04):  # microphones of different makes
+        seed = rng.integers(1 << 30)
+        for signal in signals:
+            signal[..., 1, :] = coloured(np.random.default_rng(seed), signal[..., 1, :], 4)
+    if chance(0.05):
+        m, lag = rng.integers(2), rng.integers(4, 16 if scene.own_microphones else 36)
+        for signal in signals:
+            signal[..., m, :] = np.roll(signal[..., m, :], lag, -1)
+    if chance(0.12 if scene.own_microphones else 0.02):
+        scale([sounds.compression(rng, track) for track in scene.images.sum(0) + scene.rest])
+    if chance(0.06):
+        turned = (time - rng.uniform(5, 22)) / rng.uniform(0.01, 1)
+        decibels = turned.clip(0, 1) * rng.choice([-1, 1]) * rng.uniform(3, 21)
+        scale(rng.permutation([10 ** (decibels / 20), np.ones(FRAMES)]))
+        scene.places[..., 1] = decibels
+    if chance(0.05):  # with one signal there is nothing to take away, so it all counts as the rest
+        during, m = stretch(8), rng.integers(2)
+        mixture = scene.images.sum(0) + scene.rest
+        mixture[m] = rng.choice([mixture[1 - m], 0 * time, 10 ** rng.uniform(-4, -2) * rng.standard_normal(FRAMES)])
+        scale(~during)
+        scene.rest[:] += mixture * during * chance(0.85)
+    gains = 10 ** (rng.normal(0, 9 if chance(0.15) else 2.5 if scene.own_microphones else 1, (2, 1)).clip(-12, 12) / 20)
+    scale(0.04 * gains * [[1], [-1 if chance(0.08) else 1]])

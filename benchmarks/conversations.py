@@ -33,7 +33,9 @@ def script(rng, lengths):
     times, gains, now, k = np.arange(SECONDS * RATE) / RATE, np.zeros((2, SECONDS * RATE)), 0.5, rng.integers(2)
 
     def say(who, start, seconds, gain):
-        gains[who] = np.maximum(gains[who], gain * (np.minimum(times - start, start + seconds - times) / 0.03).clip(0, 1))
+        gains[who] = np.maximum(
+            gains[who], gain * (np.minimum(times - start, start + seconds - times) / 0.03).clip(0, 1)
+        )
 
     while now < SECONDS:
         seconds = lengths[k] * rng.uniform(0.4, 1.6)
@@ -72,7 +74,9 @@ def moving(rng, voice, places):
 def scene(corpus, seats, lengths=(4, 4), second_db=0, rate=RATE, added=0, compressed=False):
     """The mixture (frames, 2), the images (frames, talkers, microphones), and their rate."""
     rng, images = corpus.rng, []
-    for voice, gain, places, decibels in zip(corpus.voices(SECONDS), script(rng, lengths), seats, (0, second_db), strict=True):
+    for voice, gain, places, decibels in zip(
+        corpus.voices(SECONDS), script(rng, lengths), seats, (0, second_db), strict=True
+    ):
         heard = moving(rng, voice * gain, places)
         images.append(heard * LEVEL * 10 ** (decibels / 20) / heard[gain > 0].std(0).max())
     tone = lfilter([0.3], [1, -0.95], rng.standard_normal(images[0].shape), axis=0) * LEVEL * 10 ** (-48 / 20)
@@ -108,7 +112,9 @@ def suites(corpus):
         "A shared pair": [scene(corpus, seats) for seats in pairs],
         "The same pair at 48 kHz": [scene(corpus, seats, rate=48_000) for seats in pairs],
         "A fan 20 dB down": [scene(corpus, seats, added=fan()) for seats in mixed],
-        "A far voice 22 dB down": [scene(corpus, seats, added=afar(*corpus.voices(SECONDS, 1), -22)) for seats in mixed],
+        "A far voice 22 dB down": [
+            scene(corpus, seats, added=afar(*corpus.voices(SECONDS, 1), -22)) for seats in mixed
+        ],
     }
 
 

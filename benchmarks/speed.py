@@ -157,9 +157,7 @@ def silence(talk):
 
     inputs = {"Speech": speech[: 4 * rate], "Silence": np.zeros_like(decay), "A decay through the denormals": decay}
     rows = ([name, *quantiles(audio)] for name, audio in inputs.items())
-    print_table(
-        "The callback at 48 kHz and 64 frames, in µs", ["Input", "Median", "p99", "p99.9"], rows
-    )
+    print_table("The callback at 48 kHz and 64 frames, in µs", ["Input", "Median", "p99", "p99.9"], rows)
 
 
 def startup(talk):

@@ -17,6 +17,7 @@ class Offer:
     swapped: bool = False
     # What it was learned from, in ticks of each talker's speech. Methods that keep no count have heard plenty.
     evidence: np.ndarray = field(default_factory=lambda: np.full(2, 50.0))
+    hum: bool = False  # the filters remove it, so the microphones that are blended in must lose it too
     final: bool = False  # there is no leak to push down, or no way to, so the gains stand aside
 
     @property

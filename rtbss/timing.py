@@ -6,6 +6,7 @@ from scipy.fft import next_fast_len
 
 TICK_SECONDS = 0.128  # between visits of the updater, and the time it has to answer
 FILTER_TICKS = 2  # length of the filters after their delay; longer ones gain 0.3 dB and double the cost
+WINDOW_TICKS = 4  # the longest window that live learning uses
 TICK_HOPS = 16  # the detector decides every 8 ms
 
 

@@ -49,7 +49,7 @@ def test_lanes(rng):
 
 @pytest.mark.parametrize(("rate", "taps"), [(8000, 1), (8000, 128), (8000, 129), (16_000, 4096), (96_000, 5000)])
 def test_convolver_and_crossfade(rng, rate, taps):
-    path = Path(Timing(rate, 0), Settings(latency_ms=0))
+    path = Path(Timing(rate, 0), Settings(latency_ms=0, suppress=False))
     x = rng.uniform(-1, 1, (20_000, 2)).astype(np.float32)
     filters, y, due = rng.standard_normal((2, 2, taps)) * 0.2 / taps**0.5, np.empty_like(x), 1024
     path.post(Offer("complexity", filters), due)
@@ -105,7 +105,11 @@ def frames():
     grid, audio = grid_of(1024, RATE), np.ascontiguousarray(scene("room", 8).mixture[RATE : 2 * RATE].T)
     spectra, levels = np.zeros((12, grid.groups, 4, 16), np.float32), np.zeros(12)
     cross_spectra(audio, 700, grid, spectra, levels)
-    return grid, audio, coder.Frames(spectra, (levels / levels.mean()).astype(np.float32))
+    return (
+        grid,
+        audio,
+        coder.Frames(spectra, (levels / levels.mean()).astype(np.float32), np.linspace(0.2, 1.8, 12, dtype="f")),
+    )
 
 
 def test_cross_spectra(frames):
@@ -127,15 +131,15 @@ def test_reweighing(rng, frames, detail):
 
     cells = matrices(found.spectra) * found.levels[:, None, None, None]
     power = np.einsum("fki,tfij,fkj->ktf", demixing, cells, demixing.conj()).real
-    power /= power.mean((1, 2), keepdims=True)
+    power /= (power * found.weights[:, None]).mean((1, 2), keepdims=True)
     starts, widths = 16 * grid.edges[:-1], 16 * np.diff(grid.edges)
     bands = np.pad(np.add.reduceat(power, starts, -1) / widths, ((0, 0), (0, 0), (1, 1)), "edge")
     band = np.repeat(bands[..., :-2] + bands[..., 1:-1] + bands[..., 2:], widths, -1) / 3
     frame, cell = power.mean(2, keepdims=True), fftconvolve(power, [[[1, 1, 1, 0, 0, 0, 1, 1, 1]]], "same") / 6
     variance = [frame + 0 * band, (frame * band) ** 0.5, (frame * band) ** 0.125 * abs(cell) ** 0.75][detail]
-    expected = np.einsum("ktf,tfij->kfij", 1 / (variance + 1e-4), cells)
+    expected = np.einsum("ktf,tfij->kfij", found.weights[:, None] / (variance + 1e-4), cells)
     np.testing.assert_allclose(matrices(covariances.swapaxes(0, 1)), expected, rtol=2e-3, atol=1e-5)
-    np.testing.assert_allclose(spectrum, power.mean(1), rtol=1e-3, atol=1e-6)
+    np.testing.assert_allclose(spectrum, (power * found.weights[:, None]).mean(1), rtol=1e-3, atol=1e-6)
     np.testing.assert_allclose(loudness, frame[..., 0].T, 1e-4)
     np.testing.assert_allclose(shares, np.add.reduceat(power[0] / power.sum(0), starts, -1) / widths, atol=1e-3)
 
@@ -163,8 +167,20 @@ def test_solved_rows_are_where_the_gradient_vanishes(rng):
 def test_the_vote_finds_swapped_bands(rng):
     swapped = rng.random(30) < 0.3
     shares = rng.random((80, 1)) + 0.4 * rng.standard_normal((80, 30))
-    found = alignment.swapped_bands(np.where(swapped, 1 - shares, shares).astype(np.float32), np.ones(80, np.float32))
+    found = alignment.swapped_bands(
+        np.where(swapped, 1 - shares, shares).astype(np.float32), np.ones(80, np.float32), np.zeros(30)
+    )
     np.testing.assert_array_equal(found, swapped)
+
+
+def test_harmonics_find_a_swapped_fundamental(rng):
+    grid = grid_of(4096, RATE)
+    powers, swapped = rng.random((40, 2, 1)) ** 3 * rng.uniform(0.5, 1, (40, 2, grid.bins)), np.arange(45, 55)
+    powers[..., swapped] = powers[:, ::-1][..., swapped]
+    spectra, meters = np.zeros((40, grid.groups, 4, 16), np.float32), np.zeros((grid.groups, 2, 4, 16), np.float32)
+    spectra[:, :, :2], meters[:, :, :2] = powers.reshape(40, 2, -1, 16).swapaxes(1, 2), np.eye(2)[..., None]
+    frames = coder.Frames(spectra, *np.ones((2, 40), np.float32))
+    np.testing.assert_array_equal(alignment.swapped_fundamentals(frames, meters, grid.bin_hz), swapped)
 
 
 def test_causal_fit_is_weighted_least_squares(rng):

@@ -73,7 +73,7 @@ def test_short_and_damaged_audio_stays_finite(frames):
 
 def test_the_command_equals_the_api_and_takes_a_pair(recording, tmp_path):
     result = rtbss("separate", recording)
-    assert result.returncode == 0 and "SIR" in result.stdout
+    assert result.returncode == 0 and "dB down" in result.stdout
     np.testing.assert_array_equal(read(tmp_path / "talk.separated.wav"), separate(ROOM.mixture, RATE))
     assert_refused(rtbss("separate", recording), "--force")
     assert_refused(rtbss("separate", recording, "-o", tmp_path / "." / "talk.wav", "--force"), "input")

@@ -46,8 +46,8 @@ def test_any_rate_separates_within_4_ms(rate):
 @pytest.mark.parametrize(
     ("method", "latency_ms", "delay"), [("auto", 4, 64), ("complexity", 0, 0), ("auto", 200, 3200)]
 )
-def test_the_output_is_the_delayed_input_until_something_is_learned(method, latency_ms, delay):
-    separator, x = Separator(RATE, method, latency_ms), ROOM.mixture[:4000]
+def test_the_plain_output_is_the_delayed_input_until_something_is_learned(method, latency_ms, delay):
+    separator, x = Separator(RATE, method, latency_ms, suppress=False), ROOM.mixture[:4000]
     assert separator.latency_samples == delay
     y, tail = separator.process(x), separator.flush()
     assert tail.shape == (delay, 2)
@@ -55,7 +55,7 @@ def test_the_output_is_the_delayed_input_until_something_is_learned(method, late
     assert separator.status().method == "input"
 
 
-@pytest.mark.parametrize("options", [{"method": method} for method in METHODS] + [{"suppress": True}])
+@pytest.mark.parametrize("options", [{"method": method} for method in METHODS] + [{"suppress": False}])
 @pytest.mark.parametrize("truth", [ROOM, GAINS], ids=["room", "gains"])
 def test_blocks_do_not_change_the_samples(truth, options):
     x, rng = truth.mixture[span(0, 3)], np.random.default_rng(1)
@@ -93,7 +93,8 @@ def test_any_layout_is_taken_and_left_alone():
     frozen = x.copy()
     frozen.flags.writeable = False
     for same in np.asfortranarray(x), x.astype(float), x.tolist(), frozen, np.repeat(x, 2, 0)[::2]:
-        np.testing.assert_array_equal(separated(same), x)
+        np.testing.assert_array_equal(separated(same), separated(x))
+        np.testing.assert_array_equal(same, frozen)
 
 
 @pytest.mark.parametrize(
@@ -173,7 +174,7 @@ def test_audio_goes_on_when_the_updater_stalls_or_fails(monkeypatch):
 
 
 def test_status_tells_what_is_applied():
-    separator = Separator(RATE)
+    separator = Separator(RATE, suppress=False)
     assert (separator.status().state, separator.status().sir_db) == ("listening", (None, None))
     separator.process(ROOM.mixture[span(0, 8)])
     separator.freeze()

@@ -66,7 +66,14 @@ def switch(separator, rng):
 
 
 def check(status):
-    numbers = [*status.sir_db, *(status.delays_ms or ()), *(status.angles or ()), *status.input_db, *status.output_db]
+    numbers = [
+        *status.sir_db,
+        *status.leak_db,
+        *(status.delays_ms or ()),
+        *(status.angles or ()),
+        *status.input_db,
+        *status.output_db,
+    ]
     assert np.isfinite([number for number in numbers if number is not None]).all()
     assert np.isfinite(status.filters).all() and np.isfinite(status.weights).all()
     assert status.failure is None

@@ -50,7 +50,7 @@ def error(outputs, mixture, k, start, stop):
 
 def assert_one_voice_on_each(outputs, mixture, lowered_db=15, first=0):
     """In each turn, from the `first` on, the talker's own track is their microphone and the other is lowered."""
-    for (start, stop), k in sorted((turn, k) for k in range(2) for turn in TURNS[k])[first:]:
+    for (start, stop), k in sorted((turn, who) for who in range(2) for turn in TURNS[who])[first:]:
         assert error(outputs, mixture, k, start, stop) < -15, (k, start)
         assert change(outputs, mixture, 1 - k, start + 0.5, stop) < -lowered_db, (k, start)
 
@@ -89,7 +89,9 @@ def whispered(speech):
 
 def voiced(pitch, formants):
     phase = 2 * np.pi * np.cumsum(pitch) / RATE
-    sound = sum(np.sin(n * phase) / n * sum(1 / (1 + ((n * pitch - hz) / 120) ** 2) for hz in formants) for n in range(1, 20))
+    sound = sum(
+        np.sin(n * phase) / n * sum(1 / (1 + ((n * pitch - hz) / 120) ** 2) for hz in formants) for n in range(1, 20)
+    )
     return sound / sound.std()
 
 
@@ -124,7 +126,9 @@ def test_a_guest_who_is_15_db_quieter_is_kept(run):
 
 
 def test_tracks_without_bleed_come_out_unchanged(run):
-    mixture = with_tone([seated(talk(k, SECONDS, *TURNS[k], (11, 16)), "podcast", k) * np.eye(2)[k] for k in range(2)]).mixture
+    mixture = with_tone(
+        [seated(talk(k, SECONDS, *TURNS[k], (11, 16)), "podcast", k) * np.eye(2)[k] for k in range(2)]
+    ).mixture
     assert decibels(run(mixture) - mixture, mixture) < -40
 
 
@@ -133,7 +137,10 @@ def test_tracks_without_bleed_come_out_unchanged(run):
 def test_the_room_tone_stays_steady_on_an_idle_output(run, room, tone_db):
     truth = conversation(room, decibels=tone_db)
     outputs, tone = run(truth.mixture), truth.mixture - truth.images.sum(1)
-    levels = [decibels(outputs[span(t, t + 0.2), 1], tone[:, 1]) for t in (*np.arange(10.6, 13.8, 0.2), *np.arange(19.6, 23.8, 0.2))]
+    levels = [
+        decibels(outputs[span(t, t + 0.2), 1], tone[:, 1])
+        for t in (*np.arange(10.6, 13.8, 0.2), *np.arange(19.6, 23.8, 0.2))
+    ]
     assert min(levels) > -4 and np.percentile(levels, 90) < 4
 
 
@@ -141,7 +148,9 @@ def music(seconds):
     time = np.arange(seconds * RATE) / RATE
     pitches = 196 * 2 ** (np.random.default_rng(1).choice([0, 2, 4, 7, 9, 12], (2, 3 * seconds)) / 12)
     notes = pitches[:, (3 * time).astype(int)]
-    sound = sum(np.sin(2 * np.pi * n * notes * time).sum(0) / n**1.5 for n in range(1, 6)) * np.exp(-6 * (time % (1 / 3)))
+    sound = sum(np.sin(2 * np.pi * n * notes * time).sum(0) / n**1.5 for n in range(1, 6)) * np.exp(
+        -6 * (time % (1 / 3))
+    )
     return sound / sound.std()
 
 
@@ -200,7 +209,9 @@ def leaning():
     return with_tone([*seated_, 0.6 * seated(talk(3, SECONDS, TURNS[1][1]), "podcast", 2)]).mixture
 
 
-@pytest.mark.parametrize("mixture", [leaning, lambda: compressed(conversation().mixture)], ids=["leaning", "compressed"])
+@pytest.mark.parametrize(
+    "mixture", [leaning, lambda: compressed(conversation().mixture)], ids=["leaning", "compressed"]
+)
 def test_talkers_keep_their_outputs(run, mixture):
     audio = mixture().astype(np.float32)
     assert_one_voice_on_each(run(audio), audio)
@@ -249,7 +260,9 @@ def test_separate_tells_the_leak_before_and_after(room, tmp_path):
     outputs = sf.read(told["outputs"][0])[0]
     for field, audio in ("leak_before_db", mixture), ("leak_after_db", outputs):
         np.testing.assert_allclose(told[field], [true_leak_db(audio, outputs, k) for k in range(2)], atol=3)
-    printed = re.findall(r"was (-?\d+) dB down, and is (\d+)", rtbss("separate", tmp_path / "talk.wav", "--force").stdout)
+    printed = re.findall(
+        r"was (-?\d+) dB down, and is (\d+)", rtbss("separate", tmp_path / "talk.wav", "--force").stdout
+    )
     np.testing.assert_allclose(np.array(printed, float).T, [told["leak_before_db"], told["leak_after_db"]], atol=0.51)
 
 

@@ -15,7 +15,16 @@ with tempfile.TemporaryDirectory() as os.environ["NUMBA_CACHE_DIR"]:  # cached c
     from rtbss.talkers import network
 
     Separator(16_000)
-    hot = path.run, suppressor.suppress, network._dense, convolver._transform_tail, coder._reweigh, coder.average, rows.solve, causal._weigh
+    hot = (
+        path.run,
+        suppressor.suppress,
+        network._dense,
+        convolver._transform_tail,
+        coder._reweigh,
+        coder.average,
+        rows.solve,
+        causal._weigh,
+    )
     for kernel in *hot, spectra._cross_spectra, referee._hear:
         assembly = "".join(kernel.inspect_asm().values())
         vector, scalar = (len(re.findall(rf"\bv?(?:mul|fn?m(?:add|sub)\d+){kind}[sd]\b", assembly)) for kind in "ps")

@@ -213,7 +213,11 @@ def _delay(command: Any) -> None:
 
 
 def _suppress(command: Any, default: str = "with the method auto") -> None:
-    command.add_argument("--suppress", action=argparse.BooleanOptionalAction, help=f"push down the leak that the filters leave (default: {default})")
+    command.add_argument(
+        "--suppress",
+        action=argparse.BooleanOptionalAction,
+        help=f"push down the leak that the filters leave (default: {default})",
+    )
 
 
 def _engine(command: argparse.ArgumentParser) -> None:

@@ -112,7 +112,9 @@ def _jobs(args: Namespace) -> list[Job]:
         # talk.wav and talk.mp3 must not share an output.
         stem = sources[0].stem if stems[os.path.realpath(folder), sources[0].stem.casefold()] == 1 else sources[0].name
         path = args.output if args.output and not into_folder else folder / f"{stem}{_MARK}.wav"
-        jobs.append(Job(sources, replace(plan_from(args), path=path), args.channels, args.suppress is not False, args.report))
+        jobs.append(
+            Job(sources, replace(plan_from(args), path=path), args.channels, args.suppress is not False, args.report)
+        )
     path, count = Counter(os.path.realpath(job.outputs[0]).casefold() for job in jobs).most_common(1)[0]
     if count > 1:
         raise RtbssError(f"{count} recordings would be written to {path}: separate them into different folders")

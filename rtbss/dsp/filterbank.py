@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rtbss.dsp.jit import inlined
-from rtbss.dsp.lanes import WIDTH, aligned_zeros, load, store
+from rtbss.dsp.lanes import WIDTH, aligned_zeros, load, multiply_add, store
 
 BANDS = 2 * WIDTH
 TOP = BANDS - 2  # the highest band of speech. The last band holds all above it, which follows its gain
@@ -21,22 +21,23 @@ class Bank(NamedTuple):
     poles: np.ndarray  # (real | imaginary, BANDS)
     feeds: np.ndarray  # (BANDS,): the input's factor, for a gain of 1 at the centre
     parts: np.ndarray  # (BANDS,): turns one resonator's real part into the band's part of the signal
-    noise: np.ndarray  # (BANDS,): turns a measured power into that of white noise whose band would fill it
+    shares: np.ndarray  # (BANDS,): how much of white noise's power lies in each band
+    passed: np.ndarray  # (BANDS,): and how much of it two resonators pass
 
 
-def new_bank(rate: int) -> Bank:
+def new_bank(rate: int, filling: bool = False) -> Bank:
+    """The last band only samples the wide range above speech, or speech would leak into it, unless it is `filling`."""
     edges = np.append(_KNEE_HZ * ((1 + _SPEECH_HZ / _KNEE_HZ) ** np.linspace(0, 1, BANDS) - 1), _AUDIBLE_HZ)
     widths, spans = np.diff(edges), np.diff(edges.clip(max=rate / 2))
-    widths[-1] = max(spans[-1] / 2, widths[TOP])
+    widths[-1] = max(0.8 * spans[-1] * filling, widths[TOP])
     # Bands that the rate does not reach repeat the highest that it does, and have no part in the signal.
-    centres = np.minimum(edges[:-1] + np.maximum(widths, spans) / 2, (rate - widths) / 2)
+    centres = np.minimum(edges[:-1] + np.maximum(widths, spans * (1 if filling else 0.5)) / 2, (rate - widths) / 2)
     radii = np.exp(-2 * np.pi * _OVERLAP * widths / rate)
     poles = radii * np.exp(2j * np.pi * centres / rate)
-    passed = (1 - radii) * (1 + radii**2) / (1 + radii) ** 3  # by two resonators, of white noise's power
-    bank = Bank(aligned_zeros(2, BANDS), *aligned_zeros(3, BANDS))
+    bank = Bank(aligned_zeros(2, BANDS), *aligned_zeros(4, BANDS))
     bank.poles[:], bank.feeds[:] = (poles.real, poles.imag), 1 - radii
     bank.parts[:TOP] = (2 * spans / rate / (1 - radii))[:TOP]
-    bank.noise[:] = 4 * spans / rate / passed**2
+    bank.shares[:], bank.passed[:] = 2 * spans / rate, (1 - radii) * (1 + radii**2) / (1 + radii) ** 3
     return bank
 
 
@@ -55,7 +56,8 @@ def set_pair(array: np.ndarray, index: tuple, start: int, pair: tuple) -> None:
 @inlined
 def ring_once(pole: tuple, state: tuple, fed: float) -> tuple:
     """One sample's step of resonators that are `fed` a real input, already scaled."""
-    return pole[0] * state[0] + (fed - pole[1] * state[1]), pole[0] * state[1] + pole[1] * state[0]
+    real = multiply_add(pole[0], state[0], multiply_add(0 - pole[1], state[1], fed))
+    return real, multiply_add(pole[0], state[1], pole[1] * state[0])
 
 
 @inlined
@@ -63,7 +65,7 @@ def ring_twice(pole: tuple, feed: float, states: tuple, sample: float) -> tuple:
     """One sample's step of two resonators in a row."""
     first = ring_once(pole, states[0], feed * sample)
     second = ring_once(pole, states[1], feed * first[0])
-    return first, (second[0], second[1] + feed * first[1])
+    return first, (second[0], multiply_add(feed, first[1], second[1]))
 
 
 @inlined

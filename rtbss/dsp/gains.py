@@ -7,7 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtbss.dsp.filterbank import BANDS, TOP, Bank, pair_at, ring_once, ring_twice, set_pair, set_stages, stages_at
+from rtbss.dsp.filterbank import (
+    BANDS,
+    TOP,
+    Bank,
+    new_bank,
+    pair_at,
+    ring_once,
+    ring_twice,
+    set_pair,
+    set_stages,
+    stages_at,
+)
 from rtbss.dsp.jit import inlined
 from rtbss.dsp.lanes import WIDTH, aligned_zeros, load, spread, sqrt, store, total
 
@@ -19,6 +30,7 @@ _NOTHING = 1e-15  # what that leaves in the output is less
 
 class Gains(NamedTuple):
     bank: Bank
+    fills: np.ndarray  # (BANDS,): turns a measured power into that of the noise that is fed to its band
     glide: np.ndarray  # (hop,): from 0 to 1, without corners
     ends: np.ndarray  # (outputs, from | to, 3, BANDS): the gains at both ends of this hop, the tone as an amplitude
     bands: np.ndarray  # (outputs, real | imaginary, BANDS)
@@ -27,12 +39,14 @@ class Gains(NamedTuple):
     seeds: np.ndarray  # (outputs,)
 
 
-def new_gains(bank: Bank, hop: int, outputs: int) -> Gains:
+def new_gains(rate: int, hop: int, outputs: int) -> Gains:
+    bank = new_bank(rate, filling=True)
     ends = aligned_zeros(outputs, 2, 3, BANDS)
     ends[:, :, FILTERED] = 1
     noise = np.random.default_rng(0).standard_normal((1 << _NOISE_BITS) + BANDS)
     return Gains(
         bank=bank,
+        fills=2 * bank.shares / bank.passed / new_bank(rate).passed,  # only the real half is played
         glide=(np.sin(np.linspace(0, np.pi / 2, hop + 1)[1:]) ** 2).astype(np.float32),
         ends=ends,
         bands=aligned_zeros(outputs, 2, BANDS),
@@ -50,20 +64,21 @@ def aim(gains: Gains, wanted: np.ndarray, on: bool) -> None:
             for kind in range(3):
                 gain = load(wanted, (k, kind, start)) if on else spread(kind == FILTERED)
                 store(gains.ends, (k, 0, kind, start), load(gains.ends, (k, 1, kind, start)))
-                gain = sqrt(gain * load(gains.bank.noise, (start,))) if kind == TONE else gain
+                gain = sqrt(gain * load(gains.fills, (start,))) if kind == TONE else gain
                 store(gains.ends, (k, 1, kind, start), gain)
 
 
 @inlined
 def apply(gains: Gains, microphones: np.ndarray, out: np.ndarray, first: int, count: int, offset: int) -> None:
-    """Works in place on `count` columns of `out` (outputs, frames) from `first` on, which lie at `offset` in the hop."""
+    """Works in place on `count` columns of `out` (outputs, frames) from `first` on, at `offset` in the hop."""
     for k in range(len(out)):
         ends, seed = gains.ends[k], gains.seeds[k]
         low, high = _states(gains, k, 0), _states(gains, k, WIDTH)
         for n in range(count):
             share, samples = gains.glide[offset + n], (out[k, first + n], microphones[k, first + n])
-            tops = _between(ends[0, FILTERED, TOP], ends[1, FILTERED, TOP], share), _between(
-                ends[0, MICROPHONE, TOP], ends[1, MICROPHONE, TOP], share
+            tops = (
+                _between(ends[0, FILTERED, TOP], ends[1, FILTERED, TOP], share),
+                _between(ends[0, MICROPHONE, TOP], ends[1, MICROPHONE, TOP], share),
             )
             seed = (seed * 1_664_525 + 1_013_904_223) & 0xFFFFFFFF
             spot = seed >> (32 - _NOISE_BITS)
@@ -72,9 +87,14 @@ def apply(gains: Gains, microphones: np.ndarray, out: np.ndarray, first: int, co
             change = total(low_part + high_part)
             out[k, first + n] = tops[0] * samples[0] + tops[1] * samples[1] + change * (abs(change) > _NOTHING)
         gains.seeds[k] = seed
-        for start, (band, tone) in (0, low), (np.int64(WIDTH), high):
-            set_pair(gains.bands, (k,), start, band)
-            set_stages(gains.tones, (k,), start, tone)
+        _keep(gains, k, 0, low)
+        _keep(gains, k, WIDTH, high)
+
+
+@inlined
+def _keep(gains: Gains, k: int, start: int, states: tuple) -> None:
+    set_pair(gains.bands, (k,), start, states[0])
+    set_stages(gains.tones, (k,), start, states[1])
 
 
 @inlined
@@ -93,7 +113,9 @@ def _now(gains: Gains, k: int, kind: int, start: int, share: float) -> float:
 
 
 @inlined
-def _step(gains: Gains, k: int, start: int, states: tuple, samples: tuple, tops: tuple, share: float, spot: int) -> tuple:
+def _step(
+    gains: Gains, k: int, start: int, states: tuple, samples: tuple, tops: tuple, share: float, spot: int
+) -> tuple:
     """Sixteen bands' new states, and what they add to a mix at the top band's gains."""
     pole, feed = pair_at(gains.bank.poles, (), start), load(gains.bank.feeds, (start,))
     filtered, microphone = _now(gains, k, FILTERED, start, share), _now(gains, k, MICROPHONE, start, share)

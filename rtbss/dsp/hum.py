@@ -1,35 +1,64 @@
 """Offsets and mains hum: kept out of all learning, and out of the filters' outputs when they are there."""
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 
-from rtbss.dsp.jit import inlined, kernel
+from rtbss.dsp.jit import inlined, realtime, summing
 
 TONES_HZ = (0, 50, 60)
 _WIDTH_HZ = 8  # of each notch: it settles in a tick, and no voice reaches it
+_TINY = 1e-20  # keeps the phasors clear of denormals
 _BLOCKS = 6  # a tone must last this many blocks
 _NOTICEABLE = 1e-3  # of the power of the loudest of them
 
 
+class Notches(NamedTuple):
+    turns: np.ndarray  # (tones,): of each one's phasor, per sample
+    speed: float
+    phasors: np.ndarray  # (channels, tones)
+
+
+def new_notches(rate: int, channels: int) -> Notches:
+    turns = np.exp(2j * np.pi * np.array(TONES_HZ) / rate)
+    return Notches(turns, np.pi * _WIDTH_HZ / rate, np.zeros((channels, len(TONES_HZ)), complex))
+
+
+@realtime
+def cancel(notches: Notches, heard: np.ndarray, out: np.ndarray, count: int) -> None:
+    """Follows each tone with a turning phasor, by least mean squares, and subtracts them. Channels are rows."""
+    phasors, fifty, sixty = notches.phasors, notches.turns[1], notches.turns[2]
+    for k in range(0, len(heard), 2):  # each sample waits for the last, so two channels take no longer than one
+        other = min(k + 1, len(heard) - 1)
+        left, right = (
+            (phasors[k, 0], phasors[k, 1], phasors[k, 2]),
+            (phasors[other, 0], phasors[other, 1], phasors[other, 2]),
+        )
+        for n in range(count):
+            u, left = _follow(heard[k, n] + _TINY, left, fifty, sixty, notches.speed)
+            v, right = _follow(heard[other, n] + _TINY, right, fifty, sixty, notches.speed)
+            out[k, n], out[other, n] = u * (abs(u) > _TINY), v * (abs(v) > _TINY)
+        for tone in range(3):
+            phasors[k, tone], phasors[other, tone] = left[tone], right[tone]
+
+
 class HumFilter:
     def __init__(self, rate: int) -> None:
-        self._turns = np.exp(2j * np.pi * np.array(TONES_HZ) / rate)
-        self._speed = np.pi * _WIDTH_HZ / rate
-        self._phasors = np.zeros((2, len(TONES_HZ)), complex)  # per channel and tone
+        self._notches = new_notches(rate, 2)
         self._powers = np.zeros((_BLOCKS, 2, len(TONES_HZ) + 1))  # the last column is all that remains
         self._count = 0
 
     def clean(self, frames: np.ndarray) -> np.ndarray:
         """Takes the next (frames, 2), and returns them without hum as (2, frames)."""
-        block = np.empty((2, len(frames)), np.float32)
-        _cancel(frames, self._turns, self._speed, self._phasors, block, self._powers[self._count % _BLOCKS])
+        block = frames.T.astype(np.float32, order="C")
+        _clean(self._notches, block, self._powers[self._count % _BLOCKS])
         self._count += 1
         return block
 
     def skip(self, frames: int) -> None:
         """Lets time pass without hearing it."""
-        self._phasors *= self._turns**frames
+        self._notches.phasors[:] *= self._notches.turns**frames
 
     @property
     def tones(self) -> tuple[int, ...]:
@@ -39,26 +68,19 @@ class HumFilter:
         return tuple(hz for hz, found in zip(TONES_HZ, steady.any(0), strict=True) if found)
 
 
-@kernel
-def _cancel(
-    frames: np.ndarray, turns: np.ndarray, speed: float, phasors: np.ndarray, block: np.ndarray, powers: np.ndarray
-) -> None:
-    """Follows each tone with a turning phasor, by least mean squares, and subtracts them."""
-    left, right = (phasors[0, 0], phasors[0, 1], phasors[0, 2]), (phasors[1, 0], phasors[1, 1], phasors[1, 2])
-    rest = np.zeros(2)
-    for n in range(len(frames)):
-        u, left = _follow(frames[n, 0], left, turns[1], turns[2], speed)
-        v, right = _follow(frames[n, 1], right, turns[1], turns[2], speed)
-        block[0, n], block[1, n] = u, v
-        rest[0] += u * u
-        rest[1] += v * v
+@summing
+def _clean(notches: Notches, block: np.ndarray, powers: np.ndarray) -> None:
+    silent = not block[0].any(), not block[1].any()
+    cancel(notches, block, block, block.shape[1])
     for channel in range(2):
-        if not frames[:, channel].any():  # the notches' ringing must not pass for a signal
-            block[channel] = rest[channel] = 0
+        if silent[channel]:  # the notches' ringing must not pass for a signal
+            block[channel] = notches.phasors[channel] = 0
+        rest = 0.0
+        for sample in block[channel]:
+            rest += sample * sample
         for tone in range(3):
-            phasors[channel, tone] = (right if channel else left)[tone] if rest[channel] else 0
-            powers[channel, tone] = abs(phasors[channel, tone]) ** 2
-        powers[channel, 3] = rest[channel] / len(frames)
+            powers[channel, tone] = abs(notches.phasors[channel, tone]) ** 2
+        powers[channel, 3] = rest / block.shape[1]
 
 
 @inlined

@@ -135,6 +135,17 @@ def rough_log2(_: Any, value: Any) -> Any:
     return _LANES(_LANES), generate
 
 
+@intrinsic
+def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
+    """left * right + addend. In a sum of two products the compiler would fuse either, not always the same one."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{WIDTH}f32"), args)
+
+    return _LANES(_LANES, _LANES, _LANES), generate
+
+
 def _binary(instruction: Callable[[Any, Any, Any], Any]) -> Any:
     """An operation on two operands, of which one may be a plain number."""
 

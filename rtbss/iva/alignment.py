@@ -20,13 +20,13 @@ _BEARING_WEIGHT, _BEARING_FRAMES = 6.0, 20  # a room bends delays, so they count
 
 
 @kernel
-def swapped_bands(shares: np.ndarray, levels: np.ndarray, bearings: np.ndarray) -> np.ndarray:
-    """The bands whose share of power (frames, bands) moves against the others'. Frames without level are left out.
+def swapped_bands(shares: np.ndarray, weights: np.ndarray, bearings: np.ndarray) -> np.ndarray:
+    """The bands whose share of power (frames, bands) moves against the others'. The frames have `weights`.
 
     `bearings` adds what `bearing_votes` says of each band.
     Swaps whichever run of bands most raises the agreement, until none does.
     """
-    agreement, bands = _agreement(shares, levels), shares.shape[1]
+    agreement, bands = _agreement(shares, weights), shares.shape[1]
     signs = np.ones(bands)
     for _ in range(_MOST_SWAPS):
         best, best_start, best_stop = -_LEAST_GAIN, 0, 0
@@ -51,7 +51,7 @@ def swapped_bands(shares: np.ndarray, levels: np.ndarray, bearings: np.ndarray) 
 
 
 @kernel
-def _agreement(shares: np.ndarray, levels: np.ndarray) -> np.ndarray:
+def _agreement(shares: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The correlation between each two bands' shares, weighted by their nearness."""
     bands, count = shares.shape[1], 1e-9
     mean, centred, products = (
@@ -60,15 +60,14 @@ def _agreement(shares: np.ndarray, levels: np.ndarray) -> np.ndarray:
         np.zeros((bands, bands), np.float32),
     )
     for t in range(len(shares)):
-        if levels[t] > 0:
-            count += 1
-            for band in range(bands):
-                mean[band] += (shares[t, band] - mean[band]) / count
+        count += weights[t]
+        for band in range(bands):
+            mean[band] += (shares[t, band] - mean[band]) * np.float32(weights[t] / count)
     for t in range(len(shares)):
         for band in range(bands):
-            centred[band] = (shares[t, band] - mean[band]) * (levels[t] > 0)
+            centred[band] = shares[t, band] - mean[band]
         for band in range(bands):
-            factor, row = centred[band], products[band]
+            factor, row = centred[band] * weights[t], products[band]
             for other in range(bands):
                 row[other] += factor * centred[other]
     agreement = np.zeros((bands, bands))
@@ -97,7 +96,7 @@ def swapped_fundamentals(frames: Frames, meters: np.ndarray, bin_hz: float) -> n
             store(cells, (0, group * WIDTH), (first - second) / (first + second))
             store(cells, (1, group * WIDTH), sqrt(sqrt(first + second)))
         for i in range(count):
-            own, weight, theirs = cells[0, low + i], cells[1, low + i], np.float32(0)
+            own, weight, theirs = cells[0, low + i], cells[1, low + i] * frames.weights[t], np.float32(0)
             for harmonic in range(2, _HARMONICS + 1):
                 theirs += cells[0, np.uint64(harmonic * (low + i))]
             sums[0, i] += weight

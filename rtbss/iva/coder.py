@@ -26,14 +26,16 @@ _BATCH = 8  # frames for each pass over the sums, whose traffic to the cache wou
 class Frames(NamedTuple):
     spectra: np.ndarray  # (frames, groups, 4, 16), each frame at unit level
     levels: np.ndarray  # (frames,) float32, with a mean near 1
-    weights: np.ndarray  # (frames, rows) float32: how much each frame counts for each row
+    weights: np.ndarray  # (frames,) float32, with a mean of 1: how much each frame counts
 
 
 def leveled(spectra: np.ndarray, levels: np.ndarray, weights: np.ndarray, outliers: int) -> Frames:
     """Frames in which none is far louder than all but `outliers` of them, so that a bang cannot rule the rest."""
     usual = np.sort(levels)[-min(outliers, (len(levels) + 1) // 2)]
     levels = np.minimum(levels, 2 * usual) if usual > 0 else levels
-    return Frames(spectra, (levels / (levels.mean() + 1e-300)).astype(np.float32), np.ascontiguousarray(weights, "f"))
+    return Frames(
+        spectra, (levels / (levels.mean() + 1e-300)).astype(np.float32), (weights / weights.mean()).astype("f")
+    )
 
 
 @kernel
@@ -45,7 +47,11 @@ def average(frames: Frames, mean: np.ndarray) -> None:
         for group in range(spectra.shape[1]):
             sums = _cell(mean, (group,))
             for t in range(first, min(first + _BATCH, len(spectra))):
-                sums = _plus(sums, frames.levels[t] * np.float32(1 / len(spectra)), _cell(spectra, (t, group)))
+                sums = _plus(
+                    sums,
+                    frames.levels[t] * frames.weights[t] * np.float32(1 / len(spectra)),
+                    _cell(spectra, (t, group)),
+                )
             _set_cell(mean, (group,), sums)
 
 
@@ -124,10 +130,9 @@ def _reweigh(
             for group in range(edges[band], edges[band + 1]):
                 sums_0, sums_1 = _cell(covariances, (group, 0)), _cell(covariances, (group, 1))
                 for i in range(count):
-                    t = start + i
-                    cell, first, second = _cell(spectra, (t, group)), levels[t] * weights[t, 0], levels[t] * weights[t, 1]
-                    sums_0 = _plus(sums_0, first / _variance(coarse[i, 0, band], power, i, 0, group, detail), cell)
-                    sums_1 = _plus(sums_1, second / _variance(coarse[i, 1, band], power, i, 1, group, detail), cell)
+                    cell, level = _cell(spectra, (start + i, group)), levels[start + i] * weights[start + i]
+                    sums_0 = _plus(sums_0, level / _variance(coarse[i, 0, band], power, i, 0, group, detail), cell)
+                    sums_1 = _plus(sums_1, level / _variance(coarse[i, 1, band], power, i, 1, group, detail), cell)
                 _set_cell(covariances, (group, 0), sums_0)
                 _set_cell(covariances, (group, 1), sums_1)
     return loudness, shares

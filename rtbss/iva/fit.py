@@ -5,6 +5,9 @@ domain, with the determinant term that they leave as future work. One step re-we
 variances, moves each bin to where the gradient vanishes, and aligns the bands.
 """
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 from scipy import fft
 
@@ -19,15 +22,24 @@ _UPPER_ROUND = 4  # one step in this many takes in the bands above 8 kHz, which 
 _LEAST_VOTING_FRAMES = 9
 _NEIGHBOURHOOD_HZ = 300  # to each side: bins this near are expected to need similar rows
 _COMPARED_HZ = 125, 4000
-CLEARLY_CROSSED = 1.5  # a `crossing` beyond it means a microphone each
+LIKELY_CROSSED, SURELY_CROSSED = 1.5, 3.0  # a `crossing` that means a microphone each. A head's shadow gives about 2
 _SETTLING_STEPS = 3  # that follow the vote on fundamentals; a shorter round has none
-_NO_DOUBT = np.zeros(2)
-_SLIGHT_DOUBT = 1e-6
 _VOTING_DOUBT = 0.1  # with more, a talker is too little known for the bands to vote
 
 
-def _can_vote(frames: Frames, doubt: np.ndarray) -> bool:
-    return len(frames.levels) >= _LEAST_VOTING_FRAMES and doubt.max() < _VOTING_DOUBT
+class Prior(NamedTuple):
+    """What is expected of the rows. Each is a weight, beside that of all the frames."""
+
+    smoothness: float = 0  # neighbouring bins have similar rows
+    doubts: Sequence[float] = (0, 0)  # each talker is heard by their own microphone alone
+    anchors: Sequence[float] = (0, 0)  # each talker is where the rows have them now
+
+
+NO_PRIOR = Prior()
+
+
+def _can_vote(frames: Frames, prior: Prior) -> bool:
+    return len(frames.levels) >= _LEAST_VOTING_FRAMES and max(prior.doubts) < _VOTING_DOUBT
 
 
 class Fit:
@@ -44,17 +56,14 @@ class Fit:
         self._mean = aligned_zeros(grid.groups, 4, WIDTH)
         self._covariances = aligned_zeros(grid.groups, 2, 4, WIDTH)
 
-    def improve(self, frames: Frames, steps: int, smoothness: float = 0, doubt: np.ndarray = _NO_DOUBT) -> None:
-        """`smoothness` is what it is worth, beside the frames, that neighbouring bins should have similar rows.
-
-        `doubt` is, for each talker, the weight of the guess that only their own microphone hears them.
-        """
+    def improve(self, frames: Frames, steps: int, prior: Prior = NO_PRIOR) -> None:
         coder.average(frames, self._mean)
         self._measure()
+        anchors = [(k, weight * self._direction(k)) for k, weight in enumerate(prior.anchors) if weight]
         for left in reversed(range(steps)):
-            self._step(frames, smoothness, doubt, upper=left % _UPPER_ROUND == 0)
+            self._step(frames, prior, anchors, upper=left % _UPPER_ROUND == 0)
             self._measure()
-            if left == _SETTLING_STEPS and _can_vote(frames, doubt):
+            if left == _SETTLING_STEPS and _can_vote(frames, prior):
                 for f in alignment.swapped_fundamentals(frames, self.meters, self.grid.bin_hz):
                     rows.swap(self.rows, f, f + 1)
                 self._measure()
@@ -74,7 +83,7 @@ class Fit:
         self.rows[:] = other[:, ::-1]
         self.swap()
 
-    def _step(self, frames: Frames, smoothness: float, doubt: np.ndarray, upper: bool) -> None:
+    def _step(self, frames: Frames, prior: Prior, anchors: list[tuple[int, np.ndarray]], upper: bool) -> None:
         grid = self.grid
         edges = grid.edges if upper else grid.edges[: grid.speech_bands + 1]
         covariances, meters = self._covariances[: edges[-1]], self.meters[: edges[-1]]
@@ -84,15 +93,20 @@ class Fit:
             detail = coder.BY_BAND if self.about_to_shake else coder.BY_CELL
         self.steps += 1
         self.loudness, self.shares = coder.reweigh(frames, meters, edges, grid.speech_bands, detail, covariances)
-        if smoothness:
-            reach = round(_NEIGHBOURHOOD_HZ / grid.bin_hz / WIDTH)
-            coder.borrow(covariances, meters, reach, smoothness)
-        for k in np.flatnonzero(doubt > _SLIGHT_DOUBT):
-            covariances[:, 1 - k, k] *= 1 + doubt[k]
+        for k, direction in anchors:  # a row's covariance is ruled by the talker whom it cancels
+            covariances[:, 1 - k] += direction[: edges[-1]] * (covariances[:, 1 - k, :1] + covariances[:, 1 - k, 1:2])
+        if prior.smoothness:
+            coder.borrow(covariances, meters, round(_NEIGHBOURHOOD_HZ / grid.bin_hz / WIDTH), prior.smoothness)
+        for k, doubt in enumerate(prior.doubts):
+            covariances[:, 1 - k, k] *= 1 + doubt
         rows.solve(covariances, self.rows[: edges[-1] * WIDTH])
-        if _can_vote(frames, doubt):
-            bearings = alignment.bearing_votes(self.rows, edges * WIDTH, len(frames.levels))
-            for band in np.flatnonzero(alignment.swapped_bands(self.shares, frames.levels, bearings)):
+        if _can_vote(frames, prior):
+            bearings = alignment.bearing_votes(
+                self.rows, edges * WIDTH, 1 / np.square(frames.weights / len(frames.weights)).sum()
+            )
+            for band in np.flatnonzero(
+                alignment.swapped_bands(self.shares, frames.weights * (frames.levels > 0), bearings)
+            ):
                 rows.swap(self.rows, edges[band] * WIDTH, edges[band + 1] * WIDTH)
 
     def _measure(self) -> None:
@@ -138,3 +152,9 @@ class Fit:
         taps[..., :half], taps[..., -half:] = response[..., :half], response[..., -half:]
         resized = fft.rfft(taps).take(np.arange(grid.bins), axis=-1, mode="clip")
         return np.ascontiguousarray(resized.transpose(2, 0, 1), complex)
+
+    def _direction(self, talker: int) -> np.ndarray:
+        """(groups, 4, 16): the cross-spectra of one talker alone, with a trace of 1."""
+        # They come from where the other row cancels, so that row's meter holds them, turned by a right angle.
+        parts = self.meters[:, 1 - talker, [1, 0, 2, 3]] * np.array([[1], [1], [-0.5], [-0.5]], np.float32)
+        return parts / (parts[:, :1] + parts[:, 1:2] + 1e-30)

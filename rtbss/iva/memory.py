@@ -1,6 +1,6 @@
 """The audio that a live fit learns from: a fixed number of moments, each one tick long."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,10 +17,17 @@ class Moment:
     number: int  # of those in which someone spoke
     blocks: tuple[np.ndarray, ...]  # its tick and those before it, each (2, samples); shared between moments
     reference: float  # the energy of the loudest recent tick. Against it, a change of level does not bury old moments
+    gain: float = 1.0  # brings the second microphone to its present gain
+
+    def with_gain(self, change: float) -> "Moment":
+        return replace(self, gain=self.gain * change, reference=self.reference * (1 + change**2) / 2)
 
     def audio(self, least_samples: int) -> np.ndarray:
         """(2, samples), up to the moment's end."""
-        return np.concatenate(self.blocks[-least_samples // self.blocks[0].shape[1] :], axis=1)
+        audio = np.concatenate(self.blocks[-least_samples // self.blocks[0].shape[1] :], axis=1)
+        if self.gain != 1:
+            audio[1] *= self.gain
+        return audio
 
 
 class Memory:
@@ -40,16 +47,19 @@ class Memory:
         cross_spectra(audio, self._hop, self.grid, self._spectra[place], self._levels[place])
         self._levels[place] /= moment.reference
 
+    def last_frame(self, place: int) -> np.ndarray:
+        return self._spectra[place, -1]
+
     def drop(self, place: int) -> None:
         """The last moment takes its place."""
         last = len(self.moments) - 1
-        for held in self.moments, self._spectra, self._levels:
-            held[place] = held[last]  # type: ignore[index]
+        self._spectra[place], self._levels[place] = self._spectra[last], self._levels[last]
+        self.moments[place] = self.moments[last]
         self.moments.pop()
 
     def frames(self, weights: np.ndarray | None = None) -> Frames:
-        """`weights` (moments, rows) say how much each moment counts for each row."""
+        """`weights` (moments,) say how much each counts."""
         count, each = len(self.moments), len(self._levels[0])
         spectra = self._spectra[:count].reshape(-1, *self._spectra.shape[2:])
-        weights = np.ones((count, 2)) if weights is None else weights
-        return leveled(spectra, self._levels[:count].ravel(), weights.repeat(each, 0), _BANG_TICKS * each)
+        weights = np.ones(count) if weights is None else weights
+        return leveled(spectra, self._levels[:count].ravel(), weights.repeat(each), _BANG_TICKS * each)

@@ -1,5 +1,6 @@
 """The complexity fit of a whole signal, with the window that suits it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from rtbss.dsp.lanes import WIDTH, aligned_zeros
 from rtbss.dsp.spectra import cross_spectra, grid_of
 from rtbss.iva.coder import Frames, leveled
 from rtbss.iva.filters import causal_filters
-from rtbss.iva.fit import CLEARLY_CROSSED, Fit
+from rtbss.iva.fit import SURELY_CROSSED, Fit, Prior
 from rtbss.iva.referee import Referee
 from rtbss.methods.kma import own_microphone_matrix
 from rtbss.offer import Offer
@@ -24,7 +25,7 @@ _SMOOTHNESS = 4.0  # frames' worth, for the first fit
 _LOOKAHEAD_TICKS = 4  # a quarter of the longest window
 _HELD_OUT = 4  # one part in this many
 _BANG_SECONDS = 1
-_LEAST_WEIGHT = 1e-3  # so that no row is left without frames
+_LEAST_WEIGHT = 1e-3  # so that some frame always counts
 _LEAST_TICKS = 8  # a shorter signal is padded
 _MATRIX_BONUS = 1.0  # nats per cell: where a matrix is enough, it is far more exact than the cost shows
 
@@ -32,11 +33,11 @@ _MATRIX_BONUS = 1.0  # nats per cell: where a matrix is enough, it is far more e
 class Guide(NamedTuple):
     """What is known of the talkers."""
 
-    weights: np.ndarray  # (pieces of the signal, all of one length, rows): how much each counts
-    doubt: np.ndarray  # see `Fit.improve`
+    weights: np.ndarray  # how much each piece of the signal counts; all have one length
+    doubts: Sequence[float]  # see `Prior`
 
 
-_UNGUIDED = Guide(np.ones((1, 2)), np.zeros(2))
+_UNGUIDED = Guide(np.ones(1), (0, 0))
 
 
 class Whole(NamedTuple):
@@ -44,9 +45,12 @@ class Whole(NamedTuple):
     delay: int  # in frames
     fit: Fit
     exact: bool  # the filters are a matrix
+    hum: bool  # they remove it
 
 
-def fit_whole(audio: np.ndarray, rate: int, guide: Guide = _UNGUIDED, like: Fit | None = None, matrix: np.ndarray | None = None) -> Whole:
+def fit_whole(
+    audio: np.ndarray, rate: int, guide: Guide = _UNGUIDED, like: Fit | None = None, matrix: np.ndarray | None = None
+) -> Whole:
     """Filters for all of `audio` (frames, 2) float32. Talkers take the outputs that they have in `like`.
 
     The window is the one whose fit best codes the first and the last quarter, each left out in turn. A `matrix` is
@@ -56,7 +60,7 @@ def fit_whole(audio: np.ndarray, rate: int, guide: Guide = _UNGUIDED, like: Fit 
     timing = Timing(rate, _LOOKAHEAD_TICKS * tick)
     hum, padded = HumFilter(rate), np.pad(audio, ((0, max(0, _LEAST_TICKS * tick - len(audio))), (0, 0)))
     signal = np.hstack([hum.clean(part) for part in np.array_split(padded, _LEAST_TICKS)])
-    trials = [_Trial(signal, timing, fold, guide.doubt) for fold in range(2)]
+    trials = [_Trial(signal, timing, fold, guide.doubts) for fold in range(2)]
     frames, costs = {}, {}
     for indices in range(_FIRST_WINDOW, len(_WINDOW_TICKS)), range(_FIRST_WINDOW - 1, -1, -1):
         for index in indices:
@@ -69,7 +73,7 @@ def fit_whole(audio: np.ndarray, rate: int, guide: Guide = _UNGUIDED, like: Fit 
             break  # longer was better, so shorter will not be
     best = min(costs, key=costs.__getitem__)
     fit = min(trials, key=lambda trial: trial.costs[best]).fits[best]
-    fit.improve(frames[best], _LAST_STEPS, 0, guide.doubt)
+    fit.improve(frames[best], _LAST_STEPS, Prior(doubts=guide.doubts))
     if _is_crossed(fit, like):
         fit.swap()
     exact = matrix is not None and sum(trial.cost_of(matrix) for trial in trials) < costs[best] + _MATRIX_BONUS
@@ -79,13 +83,13 @@ def fit_whole(audio: np.ndarray, rate: int, guide: Guide = _UNGUIDED, like: Fit 
     else:
         filters = causal_filters(fit, timing.delay, _FILTER_STEPS)
     taps = max(filters.shape[-1], 2 * timing.delay)
-    return Whole(without_tones(filters, hum.tones, rate, taps), timing.delay, fit, exact)
+    return Whole(without_tones(filters, hum.tones, rate, taps), timing.delay, fit, exact, bool(hum.tones))
 
 
 def _is_crossed(fit: Fit, like: Fit | None) -> bool:
     """Talkers with a microphone each go to their own. Others keep their outputs, or go where they are nearer."""
     crossing = fit.crossing()
-    if like is None or abs(crossing) > CLEARLY_CROSSED:
+    if like is None or abs(crossing) > SURELY_CROSSED:
         return crossing > 0
     return fit.is_opposite(like.rows_on(fit.grid))
 
@@ -93,8 +97,8 @@ def _is_crossed(fit: Fit, like: Fit | None) -> bool:
 class _Trial:
     """Fits that never see one end of the signal, and are judged on it."""
 
-    def __init__(self, signal: np.ndarray, timing: Timing, fold: int, doubt: np.ndarray) -> None:
-        self._timing, self._fold, self._doubt = timing, fold, doubt
+    def __init__(self, signal: np.ndarray, timing: Timing, fold: int, doubts: Sequence[float]) -> None:
+        self._timing, self._fold, self._doubts = timing, fold, doubts
         self.fits: dict[int, Fit] = {}  # by window
         self.costs: dict[int, float] = {}
         judged = max(1, signal.shape[1] // timing.tick // _HELD_OUT)
@@ -111,7 +115,7 @@ class _Trial:
         fit = self.fits[size] = Fit(grid_of(size, self._timing.rate), start)
         seen = Frames(*(array[part] for array in frames))
         smoothness = 0 if start else _SMOOTHNESS / len(seen.levels)
-        fit.improve(seen, _STEPS if start else _FIRST_STEPS, smoothness, self._doubt)
+        fit.improve(seen, _STEPS if start else _FIRST_STEPS, Prior(smoothness, self._doubts))
         self.costs[size] = self.cost_of(causal_filters(fit, self._timing.delay, _TRIAL_FILTER_STEPS))
         return self.costs[size]
 
@@ -126,5 +130,5 @@ def _framed(signal: np.ndarray, size: int, rate: int, guide: Guide, length: int)
     count = (padded.shape[1] - size) // hop + 1
     spectra, levels = aligned_zeros(count, grid.groups, 4, WIDTH), np.zeros(count)
     cross_spectra(padded, hop, grid, spectra, levels)
-    weights = guide.weights.take(np.arange(count) * hop * len(guide.weights) // max(length, 1), axis=0, mode="clip")
+    weights = guide.weights.take(np.arange(count) * hop * len(guide.weights) // max(length, 1), mode="clip")
     return leveled(spectra, levels, weights + _LEAST_WEIGHT, max(_OVERLAP, _BANG_SECONDS * rate // hop))

@@ -18,10 +18,8 @@ from rtbss.iva.memory import Memory
 from rtbss.iva.rows import squared
 from rtbss.methods.one_unit import Segments
 from rtbss.offer import INPUT, ONE_SIGNAL, Offer
-from rtbss.talkers import guidance
 from rtbss.talkers.health import Sound
 from rtbss.talkers.intake import Intake, Tick
-from rtbss.talkers.tuning import TUNING
 from rtbss.timing import Timing
 
 METHOD = "complexity-gradient"
@@ -40,7 +38,6 @@ class GradientLearner:
     def __init__(self, timing: Timing) -> None:
         self._timing, self._playing, self._inherited = timing, INPUT, INPUT
         self._intake = Intake(timing, 2)
-        self._evidence = np.zeros(2)
         self._fit = Fit(grid_of(timing.tick, timing.rate))
         self._memory = Memory(self._fit.grid, timing.tick, _CAPACITY)
         self._segments = Segments(timing.tick, timing.tick // 4, _CAPACITY)  # 32 ms of taps, as in the paper
@@ -50,11 +47,7 @@ class GradientLearner:
 
     @property
     def state(self) -> str:
-        return self._intake.state(self._known, self._playing.separates)
-
-    @property
-    def _known(self) -> int:
-        return 2 if self._playing.separates else int((self._evidence > TUNING.known).sum())
+        return self._intake.state(self._playing.separates)
 
     def tick(self, tick: Tick, playing: Offer) -> Offer:
         if playing.method not in (METHOD, "input"):
@@ -62,8 +55,7 @@ class GradientLearner:
         if moment := self._intake.hear(tick):
             self._memory.put(moment, (moment.number - 1) % _CAPACITY)
             self._segments.add(moment.audio(2 * self._timing.tick))
-            self._evidence += guidance.heard(tick.activity.mean(0))
-            if self._known == 2 and moment.number >= _LEAST_MOMENTS:
+            if tick.talkers > 1 and moment.number >= _LEAST_MOMENTS:
                 covariance = self._fit.hear(self._memory.frames())
                 self._descend(uniform_filter1d(covariance, _SMOOTHED_BINS[0]))
                 self._make_offer(covariance)

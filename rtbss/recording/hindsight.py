@@ -16,10 +16,10 @@ _LAG_HOPS = 2  # a hop's gains are for the end of the next
 class Hindsight:
     def __init__(self, rate: int, outputs: int, layers: network.Layers, hops: int) -> None:
         """It takes at most that many `hops` at a time."""
-        self.hop, bank = Timing(rate, 0).hop, new_bank(rate)
-        self.detector = detector.new_detector(bank, layers, outputs, hops, hops)
+        self.hop = Timing(rate, 0).hop
+        self.detector = detector.new_detector(new_bank(rate), layers, outputs, hops, hops)
         self.meter = leak.new_meter(outputs)
-        self._forward, self._backward = (gains.new_gains(bank, self.hop, outputs) for _ in range(2))
+        self._forward, self._backward = (gains.new_gains(rate, self.hop, outputs) for _ in range(2))
         self._wanted = self._forward.ends[None, :, 0].repeat(_LAG_HOPS, 0)  # after the last hops
         self._taken = self._done = 0  # hops
 
@@ -54,7 +54,13 @@ class Hindsight:
 
 @realtime
 def _take_in(
-    state: detector.Detector, number: int, hop: int, heard: np.ndarray, filtered: np.ndarray, first: int, evidence: np.ndarray
+    state: detector.Detector,
+    number: int,
+    hop: int,
+    heard: np.ndarray,
+    filtered: np.ndarray,
+    first: int,
+    evidence: np.ndarray,
 ) -> None:
     step = hop // features.STEPS
     for start in range(first, heard.shape[1], step):
@@ -85,7 +91,9 @@ def _apply(state: gains.Gains, wanted: np.ndarray, microphones: np.ndarray, out:
 
 
 @realtime
-def _measure(meter: leak.LeakMeter, chances: np.ndarray, first: int, hop: int, heard: np.ndarray, out: np.ndarray) -> None:
+def _measure(
+    meter: leak.LeakMeter, chances: np.ndarray, first: int, hop: int, heard: np.ndarray, out: np.ndarray
+) -> None:
     for number in range(out.shape[1] // hop):
         leak.add_power(meter, first + number, heard, out, number * hop, hop)
         leak.end_hop(meter, first + number, chances[(first + number) % len(chances), :, detector.ACTIVITY])

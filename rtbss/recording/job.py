@@ -91,7 +91,7 @@ def perform(job: Job, inputs: list[Path], force: bool, progress: Callable[[float
             write(blocks(), gain)
         outcome = Outcome(
             seconds=len(audio) / rate,
-            two_talkers=bool(separation.parts),
+            two_talkers=separation.two_talkers,
             separated=helps,
             sections=len(separation.parts) * helps,
             leak_before_db=_rounded(before),

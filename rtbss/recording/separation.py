@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import fft
 
 from rtbss.dsp import limiter
+from rtbss.dsp.hum import HumFilter
 from rtbss.dsp.jit import realtime
 from rtbss.iva.whole import Guide, Whole, fit_whole
 from rtbss.methods import kma
@@ -49,6 +50,7 @@ class Part(NamedTuple):
     delay: int
     evidence: np.ndarray
     final: bool  # a matrix is enough, and leaves the gains nothing to do
+    hum: bool  # the filters remove it
 
 
 class Block(NamedTuple):
@@ -67,28 +69,31 @@ class Separation:
         self.parts: list[Part] = []  # none without a second talker
         # How far down the other talker is on each track, before and after. Known once `blocks` has ended.
         self.leak_db: tuple[Decibels, Decibels] = (None, None), (None, None)
+        self.two_talkers = False  # likewise
         whole = None
         for section in survey(audio, rate, self._layers, lambda share: progress(share * _SURVEY_SHARE)):
             whole, evidence = self._fit(section.excerpts, whole)
-            self.parts.append(Part(section.start, whole.filters, whole.delay, evidence, whole.exact))
+            self.parts.append(Part(section.start, whole.filters, whole.delay, evidence, whole.exact, whole.hum))
             progress(_SURVEY_SHARE + (1 - _SURVEY_SHARE) * section.start / len(audio))
 
     @property
     def helps(self) -> bool:
         pairs = zip(*self.leak_db, strict=True)
-        return any(after - before >= LEAST_GAIN_DB for before, after in pairs if before is not None and after is not None)
+        return any(
+            after - before >= LEAST_GAIN_DB for before, after in pairs if before is not None and after is not None
+        )
 
     def _fit(self, excerpts: list[Excerpt], before: Whole | None) -> tuple[Whole, np.ndarray]:
         pieces = [self._padded(one.frames.start, one.frames.stop - one.frames.start) for one in excerpts]
         heard = pieces[0] if len(pieces) == 1 else np.concatenate(list(map(self._softened, pieces)))
-        validity = np.concatenate([one.validity for one in excerpts])
-        evidence = (np.concatenate([one.spoken for one in excerpts]) * validity).sum(0, float)
+        weights = np.concatenate([one.weights for one in excerpts])
+        evidence = weights.astype(float) @ np.concatenate([one.spoken for one in excerpts])
         state = kma.new_kma(self.rate, Settings())
         # The loudest seconds are the likeliest to hold both talkers.
         seconds = np.array_split(heard, max(1, len(heard) // self.rate))
         for second in sorted(seconds, key=lambda second: np.einsum("ij,ij->j", second, second).min())[-_KMA_SECONDS:]:
             _learn(state, np.ascontiguousarray(second.T), np.empty((4, len(second))))
-        guide = Guide(guidance.row_weights(validity), guidance.doubt(evidence))
+        guide = Guide(weights, guidance.doubts(evidence))
         return fit_whole(heard, self.rate, guide, before.fit if before else None, state.weights), evidence
 
     def _softened(self, piece: np.ndarray) -> np.ndarray:
@@ -104,19 +109,28 @@ class Separation:
         if not self.parts:
             yield from self.untouched()
             return
-        hindsight, ceiling = Hindsight(self.rate, 2, self._layers, _BLOCK_HOPS + AHEAD_HOPS), limiter.new_limiter(self.rate)
+        hindsight, ceiling = (
+            Hindsight(self.rate, 2, self._layers, _BLOCK_HOPS + AHEAD_HOPS),
+            limiter.new_limiter(self.rate),
+        )
         hop = hindsight.hop
         for start in range(0, len(self.audio), _BLOCK_HOPS * hop):
             frames = min(_BLOCK_HOPS * hop, len(self.audio) - start)
             count = frames + -frames % hop + AHEAD_HOPS * hop
             microphones, filtered = np.ascontiguousarray(self._padded(start, count).T), self.filtered(start, count)
             part = self._part_at(start + frames // 2)
-            hindsight.take_in(microphones, filtered, self.parts[part].evidence)
-            talkers = hindsight.blended(microphones, filtered, suppress and not self.parts[part].final)
+            clean = self._without_hum(start, count) if self.parts[part].hum else microphones
+            hindsight.take_in(clean, filtered, self.parts[part].evidence)
+            talkers = hindsight.blended(clean, filtered, suppress and not self.parts[part].final)
             _limit(ceiling, microphones, talkers)
-            hindsight.measure(microphones, talkers)
+            hindsight.measure(clean, talkers)
             yield Block(talkers.T[:frames], microphones.T[:frames], filtered.T[:frames])
-        self.leak_db = leak_db(hindsight.meter)
+        self.leak_db, self.two_talkers = leak_db(hindsight.meter), bool(hindsight.meter.talkers.all())
+
+    def _without_hum(self, start: int, count: int) -> np.ndarray:
+        """The notches settle on the second before."""
+        lead = min(start, self.rate)
+        return np.ascontiguousarray(HumFilter(self.rate).clean(self._padded(start - lead, count + lead))[:, lead:])
 
     def _part_at(self, frame: int) -> int:
         return max(bisect.bisect(self.parts, frame, key=lambda part: part.start) - 1, 0)

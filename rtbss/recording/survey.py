@@ -38,7 +38,7 @@ class Audio(Protocol):
 class Excerpt(NamedTuple):
     frames: slice
     spoken: np.ndarray  # (ticks, talkers): the evidence that each tick is worth
-    validity: np.ndarray  # (ticks, talkers): 1 where the talker sits as they do in the section
+    weights: np.ndarray  # (ticks,): 0 where someone speaks from another seat than in the section
 
 
 class Section(NamedTuple):
@@ -50,30 +50,33 @@ def survey(audio: Audio, rate: int, layers: Layers, progress: Callable[[float], 
     """Sections that cover the recording, or none if it has no second talker."""
     own_rate = min(rate, _RATE)
     timing = Timing(own_rate, own_rate // 250, _THRIFT)
-    told = _listen(audio, rate, timing, layers, progress)
+    told, talkers = _listen(audio, rate, timing, layers, progress)
+    if talkers < 2:
+        return []
     activity, tick = told[..., ACTIVITY].mean(1), timing.tick * rate / own_rate
     spoken = guidance.heard(activity)
-    if not all(map(_is_talker, spoken.T)):
-        return []
     forgotten = guidance.forgotten(activity, told[:, -1, :, STALENESS])
     seats = np.transpose([_seats(*columns) for columns in zip(activity.T, forgotten.T, strict=True)])
     sections = []
     for start, stop in _spans(seats):
-        valid = seats == seats[(start + stop) // 2]
+        weights = guidance.weights(spoken, seats == seats[(start + stop) // 2])
         excerpts = [
-            Excerpt(slice(round(first * tick), round(last * tick)), spoken[first:last], valid[first:last])
-            for first, last in _excerpts(spoken * valid, (start + stop) / 2, stop - start)
+            Excerpt(slice(round(first * tick), round(last * tick)), spoken[first:last], weights[first:last])
+            for first, last in _excerpts(spoken * weights[:, None], (start + stop) / 2, stop - start)
         ]
         sections.append(Section(round(start * tick), excerpts))
     return sections
 
 
-def _listen(audio: Audio, rate: int, timing: Timing, layers: Layers, progress: Callable[[float], None]) -> np.ndarray:
-    """The detector's chances (ticks, hops, talkers, 2). The last tick is filled with silence."""
+def _listen(
+    audio: Audio, rate: int, timing: Timing, layers: Layers, progress: Callable[[float], None]
+) -> tuple[np.ndarray, int]:
+    """The detector's chances (ticks, hops, talkers, 2), and how many talkers it met. Silence fills the last tick."""
     settings = Settings("complexity")
     path = Path(timing, settings, layers)
     updater, resampler = Updater(path, settings), soxr.ResampleStream(rate, timing.rate, 2, quality="LQ")
-    held, out, told = np.zeros((0, 2), np.float32), np.empty((timing.tick, 2), np.float32), []
+    held, out = np.zeros((0, 2), np.float32), np.empty((timing.tick, 2), np.float32)
+    told: list[np.ndarray] = []
     for start in range(0, len(audio), rate):
         piece, last = audio[start : start + rate], start + rate >= len(audio)
         held = np.concatenate([held, resampler.resample_chunk(piece, last) if rate != timing.rate else piece])
@@ -84,12 +87,7 @@ def _listen(audio: Audio, rate: int, timing: Timing, layers: Layers, progress: C
             told.append(chances(path.state.suppressor, len(told) * TICK_HOPS, (len(told) + 1) * TICK_HOPS))
             held = held[timing.tick :]
         progress(start / len(audio))
-    return np.array(told, np.float32).reshape(-1, TICK_HOPS, 2, 2)
-
-
-def _is_talker(spoken: np.ndarray) -> bool:
-    """Evidence must come in a run, or the detector's slips would add up over an hour."""
-    return bool(np.convolve(np.append(spoken, 0), np.ones(_LEAST_SECTION_TICKS)).max() > TUNING.known)
+    return np.array(told, np.float32).reshape(-1, TICK_HOPS, 2, 2), int(path.state.suppressor.meter.talkers.sum())
 
 
 def _seats(activity: np.ndarray, forgotten: np.ndarray) -> np.ndarray:
@@ -108,7 +106,7 @@ def _spans(seats: np.ndarray) -> list[tuple[int, int]]:
     borders = [0]
     for move in np.flatnonzero(np.diff(seats, axis=0).any(1)) + 1:
         if min(move - borders[-1], len(seats) - move) >= _LEAST_SECTION_TICKS:
-            borders.append(move)
+            borders.append(int(move))
     parts = (
         np.linspace(first, last, 1 - (first - last) // _LONGEST_SECTION_TICKS).astype(int).tolist()
         for first, last in pairwise([*borders, len(seats)])

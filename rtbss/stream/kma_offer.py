@@ -51,12 +51,14 @@ class KmaOffer:
         hearing = verdict.heard[self.offer]
         lead = min(max(saving - hearing.cost, -1), 3 * (hearing.cancelled.sum() > _LEAST_CANCELLED)) - _LEAST_LEAD
         beaten = rival.separates and verdict.heard[rival].cost + _BONUS < hearing.cost
-        self._evidence = min(max(self._evidence + verdict.activity * (-1 if beaten else lead), 0), _MOST_EVIDENCE)
+        self._evidence = min(max(self._evidence + verdict.activity * lead, 0), _MOST_EVIDENCE)
         kept = hearing.cells.sum(2) / verdict.heard[INPUT].cells.sum(2)
         # A lone talker gives no evidence either way, so KMA loses its place only if it is beaten too.
         separates = self._evidence > _CONVINCED or (self.wins and not (beaten and self._evidence == 0))
         self._exact = separates and (self._exact or bool(kept.min() < _EXACT))
-        self.wins = separates and (self._exact or rival.separates or self.wins or self._evidence > _SURE)
+        self.wins = separates and (
+            self._exact or (rival.separates and not beaten) or self.wins or self._evidence > _SURE
+        )
 
 
 def _needs_swap(weights: np.ndarray, rival: Offer, fit: Fit) -> bool:

@@ -20,14 +20,14 @@ class Learner:
 
     @property
     def state(self) -> str:
-        return self._intake.state(int(self.models.known.sum()), self._chosen.separates)
+        return self._intake.state(self._chosen.separates)
 
     def tick(self, tick: Tick, playing: Offer) -> Offer:
         """Talkers keep the outputs that `playing` gives them."""
         models = self.models
         if moment := self._intake.hear(tick):
-            models.learn(moment, tick.activity, tick.staleness)
-            if models.due:
+            models.learn(moment, tick.activity.mean(0), tick.staleness)
+            if models.due or (self._fitted.method == LONE and tick.talkers > 1):
                 self._fitted = self._fit(playing)
             if self.method != "complexity":
                 self._kma.hear(moment, tick.weights, self._fitted, models.fit, always=self.method == "kma")
@@ -39,8 +39,9 @@ class Learner:
     def _fit(self, playing: Offer) -> Offer:
         models, timing = self.models, self._timing
         filters = models.update(playing.filters if playing.separates and playing is not self._fitted else None)
-        filters = without_tones(filters, self._intake.hum.tones, timing.rate, timing.taps)
-        return Offer("complexity" if models.known.all() else LONE, filters, evidence=models.evidence)
+        method, tones = "complexity" if self._intake.talkers > 1 else LONE, self._intake.hum.tones
+        filters = without_tones(filters, tones, timing.rate, timing.taps)
+        return Offer(method, filters, evidence=models.evidence, hum=bool(tones))
 
     def _choose(self, playing: Offer) -> Offer:
         if self.method == "kma" or (self.method == "auto" and self._kma.wins):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtbss.dsp import convolver, desk, limiter, ring
+from rtbss.dsp import convolver, desk, hum, limiter, ring
 from rtbss.dsp.jit import inlined, realtime
 from rtbss.dsp.shared import Pinned, counter, loader, observe, publish
 from rtbss.methods import kma
@@ -35,6 +35,7 @@ class Mailbox(NamedTuple):
 
     kinds: np.ndarray  # (SLOTS,)
     suppressed: np.ndarray  # (SLOTS,): whether the gains follow the filters
+    humming: np.ndarray  # (SLOTS,): whether the filters remove hum
     evidence: np.ndarray  # (SLOTS, talkers): what the filters were learned from
     due: np.ndarray  # (SLOTS,): the frame at which to start playing
     posted: np.ndarray  # counter, written by the updater
@@ -48,6 +49,7 @@ class Scratch(NamedTuple):
 
     heard: np.ndarray
     delayed: np.ndarray
+    cleaned: np.ndarray  # of hum
     out: np.ndarray
     fading: np.ndarray
     kma_matrices: np.ndarray
@@ -67,6 +69,7 @@ class State(NamedTuple):
     kma: kma.Kma
     kma_log: np.ndarray  # (ticks, 2, 2): W at the end of each tick, a ring
     convolver: convolver.Convolver
+    notches: hum.Notches
     suppressor: suppressor.Suppressor
     limiter: limiter.Limiter
     desk: desk.Desk
@@ -91,6 +94,7 @@ def _new_state(timing: Timing, settings: Settings, ring_frames: int, layers: Lay
     mailbox = Mailbox(
         kinds=np.full(SLOTS, _kind(_first_offer(settings), settings), np.int64),
         suppressed=np.full(SLOTS, settings.suppresses(settings.method)),
+        humming=np.zeros(SLOTS, bool),
         evidence=np.tile(_first_offer(settings).evidence, (SLOTS, 1)),
         due=np.zeros(SLOTS, np.int64),
         posted=counter(),
@@ -112,11 +116,12 @@ def _new_state(timing: Timing, settings: Settings, ring_frames: int, layers: Lay
         kma=kma.new_kma(timing.rate, settings),
         kma_log=np.zeros((_KMA_LOG_TICKS, 2, 2)),
         convolver=convolver.new_convolver(size, timing.taps, SLOTS),
+        notches=hum.new_notches(timing.rate, 2),
         suppressor=suppressor.new_suppressor(timing, 2, layers),
         limiter=limiter.new_limiter(timing.rate),
         desk=desk.new_desk(timing.rate),
         mailbox=mailbox,
-        scratch=Scratch(*np.zeros((4, 2, size), np.float32), kma_matrices=np.zeros((4, size))),  # type: ignore[misc]
+        scratch=Scratch(*np.zeros((5, 2, size), np.float32), kma_matrices=np.zeros((4, size))),  # type: ignore[misc]
     )
 
 
@@ -158,6 +163,7 @@ def _separate(state: State, now: int, count: int) -> None:
     for n in range(count - state.delay):
         for channel in range(2):
             scratch.delayed[channel, n + state.delay] = scratch.heard[channel, n]
+    fade_left = state.fade_left[0]
     convolver.take(state.convolver, scratch.heard, offset, count)
     for age in range(2 if state.fade_left[0] else 1):
         _render(state, (playing - age) % SLOTS, offset, count, scratch.fading if age else scratch.out)
@@ -169,9 +175,26 @@ def _separate(state: State, now: int, count: int) -> None:
     ring.write(state.filtered, scratch.out, count)
     on, evidence = state.mailbox.suppressed[playing % SLOTS], state.mailbox.evidence[playing % SLOTS]
     if on or observe(state.learning):
-        suppressor.suppress(state.suppressor, now, scratch.delayed, scratch.out, count, evidence, on)
+        microphones = scratch.cleaned if _remove_hum(state, count, fade_left) else scratch.delayed
+        suppressor.suppress(state.suppressor, now, microphones, scratch.out, count, evidence, on)
     limiter.limit(state.limiter, scratch.delayed, scratch.out, count)
     desk.swap(state.desk, scratch.out, count)
+
+
+@inlined
+def _remove_hum(state: State, count: int, fade_left: int) -> bool:
+    """If the filters remove hum, so must the gains from the microphones. Returns whether it has filled `cleaned`."""
+    scratch, playing = state.scratch, state.mailbox.taken[0]
+    new, old = state.mailbox.humming[playing % SLOTS], state.mailbox.humming[(playing - 1) % SLOTS]
+    if not (new or (old and fade_left)):
+        return False
+    hum.cancel(state.notches, scratch.delayed, scratch.cleaned, count)
+    for n in range(count if new != old else 0):
+        faded = max(fade_left - n - 1, 0) / state.fade
+        for channel in range(2):
+            humming = scratch.delayed[channel, n] - scratch.cleaned[channel, n]
+            scratch.cleaned[channel, n] += humming * (faded if new else 1 - faded)
+    return True
 
 
 @inlined
@@ -254,6 +277,7 @@ class Path:
             return
         slot = number % SLOTS
         mailbox.kinds[slot], mailbox.suppressed[slot], mailbox.evidence[slot] = kind, suppress, offer.evidence
+        mailbox.humming[slot] = offer.hum
         if kind == FIR:
             convolver.set_filters(self.state.convolver, slot, offer.filters)
         self._offers[slot], mailbox.due[slot] = offer, due

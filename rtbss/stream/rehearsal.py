@@ -25,4 +25,5 @@ def rehearse(method: str) -> None:
         mixture = (bursts + 0.7 * np.roll(bursts[:, ::-1], 2, axis=0)).astype(np.float32)
         run(path.address, mixture, np.empty_like(mixture))
         path.state.suppressor.detector.chances[..., ACTIVITY] = 1  # it knows better than to take them for talkers
+        path.state.suppressor.met[:] = True
         updater.catch_up()

@@ -18,15 +18,16 @@ class Suppressor(NamedTuple):
     detector: detector.Detector
     gains: gains.Gains
     meter: leak.LeakMeter
+    met: np.ndarray  # (hops, outputs): a ring of the meter's `talkers`
     hops_on: np.ndarray  # (1,): for which the gains must still run
 
 
 def new_suppressor(timing: Timing, outputs: int, layers: network.Layers) -> Suppressor:
-    bank = new_bank(timing.rate)
     return Suppressor(
-        detector=detector.new_detector(bank, layers, outputs, TICK_HOPS, _TOLD_HOPS),
-        gains=gains.new_gains(bank, timing.hop, outputs),
+        detector=detector.new_detector(new_bank(timing.rate), layers, outputs, TICK_HOPS, _TOLD_HOPS),
+        gains=gains.new_gains(timing.rate, timing.hop, outputs),
         meter=leak.new_meter(outputs, _METERED_HOPS),
+        met=np.zeros((_TOLD_HOPS, outputs), bool),
         hops_on=np.zeros(1, np.int64),
     )
 
@@ -55,6 +56,8 @@ def suppress(
             detector.take_in(listener, number, evidence, False)
             detector.decide(listener, number, False)
             leak.end_hop(state.meter, number, listener.chances[number % _TOLD_HOPS, :, detector.ACTIVITY])
+            for k in range(len(out)):
+                state.met[number % _TOLD_HOPS, k] = state.meter.talkers[k]
             gains.aim(state.gains, listener.wanted, on)
             state.hops_on[0] = TICK_HOPS if on else max(state.hops_on[0] - 1, 0)
 
@@ -63,10 +66,7 @@ def suppress(
 def forget(state: Suppressor) -> None:
     network.wipe(state.detector.network.own)
     network.wipe(state.detector.network.joint)
-    for k in range(len(state.meter.sums)):
-        for kind in range(2):
-            for part in range(3):
-                state.meter.sums[k, kind, part] = 0
+    leak.forget(state.meter)
 
 
 def chances(state: Suppressor, start: int, stop: int) -> np.ndarray:

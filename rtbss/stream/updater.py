@@ -96,7 +96,10 @@ class Updater:
         if frames is None:
             return None
         told = chances(state.suppressor, (self._done - 1) * TICK_HOPS, self._done * TICK_HOPS)
-        return Tick(frames, told[..., ACTIVITY], told[-1, :, STALENESS], self._path.kma_weights(self._done))
+        met = state.suppressor.met[(self._done * TICK_HOPS - 1) % len(state.suppressor.met)]
+        return Tick(
+            frames, told[..., ACTIVITY], told[-1, :, STALENESS], int(met.sum()), self._path.kma_weights(self._done)
+        )
 
     def _choose_learner(self) -> None:
         method, timing = self.method, self._path.timing

@@ -13,8 +13,8 @@ from rtbss.dsp.filterbank import BANDS, TOP, Bank
 from rtbss.dsp.jit import inlined
 from rtbss.dsp.lanes import WIDTH, aligned_zeros, clamped, larger, load, smaller, store
 from rtbss.talkers import features, network
-from rtbss.talkers.features import FEATURES, KINDS
-from rtbss.talkers.network import BLEND, ESTIMATES, OPEN, SLOPES, TONE, UNITS, Layers, sigmoid
+from rtbss.talkers.features import FEATURES
+from rtbss.talkers.network import BLEND, ESTIMATES, OPEN, TONE, UNITS, Layers, sigmoid
 
 ACTIVITY, STALENESS = range(2)  # the two chances that are told of each talker
 SNAP = 0.04  # gains are stretched by this much at both ends, so that they can be exactly 0 or 1
@@ -62,7 +62,7 @@ def take_in(detector: Detector, hop: int, evidence: np.ndarray, looks_ahead: boo
     network.listen(detector.network, recent.features[place], recent.summaries[place])
     for k in range(len(evidence)):
         for start in range(0, BANDS, WIDTH):
-            store(recent.powers, (place, k, 0, start), features.floor(state, k, start))
+            store(recent.powers, (place, k, 0, start), features.floor(state, k, features.RECENT_FLOOR, start))
             store(recent.powers, (place, k, 1, start), features.power(state, k, features.MICROPHONE, start))
     features.start_hop(state)
 
@@ -71,10 +71,11 @@ def take_in(detector: Detector, hop: int, evidence: np.ndarray, looks_ahead: boo
 def decide(detector: Detector, hop: int, in_hindsight: bool) -> None:
     """Sets the gains that are `wanted` after a hop that was taken in, and its chances."""
     place, estimates = hop % len(detector.recent.features), detector.estimates
+    heard = detector.recent.features[place], detector.recent.summaries[place]
     if in_hindsight:
-        network.estimate_in_hindsight(detector.network, detector.recent.summaries[place], estimates)
+        network.estimate_in_hindsight(detector.network, *heard, estimates)
     else:
-        network.estimate(detector.network, detector.recent.summaries[place], estimates)
+        network.estimate(detector.network, *heard, estimates)
     chances = detector.chances[hop % len(detector.chances)]
     for k in range(len(estimates)):
         for chance, logit in (ACTIVITY, network.ACTIVITY), (STALENESS, network.STALENESS):
@@ -88,13 +89,7 @@ def decide(detector: Detector, hop: int, in_hindsight: bool) -> None:
 @inlined
 def _set_gains(detector: Detector, place: int, k: int, start: int, activity: float) -> None:
     estimates, recent, wanted = detector.estimates, detector.recent, detector.wanted
-    # Each band's own features count too, with slopes that all bands share.
-    opening, blend = load(estimates, (k, OPEN + start)), load(estimates, (k, BLEND + start))
-    for kind in range(KINDS):
-        feature = load(recent.features, (place, k, kind * BANDS + start))
-        opening += feature * estimates[k, SLOPES + kind]
-        blend += feature * estimates[k, SLOPES + KINDS + kind]
-    opening, blend = _snapped(opening), _snapped(blend)
+    opening, blend = _snapped(load(estimates, (k, OPEN + start))), _snapped(load(estimates, (k, BLEND + start)))
     store(wanted, (k, gains.FILTERED, start), opening * blend)
     store(wanted, (k, gains.MICROPHONE, start), opening * (1 - blend))
     estimated = load(recent.powers, (place, k, 0, start)) * sigmoid(load(estimates, (k, TONE + start))) * MOST_TONE

@@ -11,7 +11,7 @@ from rtbss.dsp.filterbank import BANDS, TOP, Bank, pair_at, ring_twice, set_stag
 from rtbss.dsp.jit import inlined
 from rtbss.dsp.lanes import WIDTH, aligned_zeros, clamped, larger, load, rough_log2, smaller, spread, sqrt, store, total
 
-KINDS = 12  # of features for each band
+KINDS = 13  # of features for each band
 FEATURES = KINDS * BANDS + WIDTH  # the last few describe the output as a whole
 STEPS = 8  # to a hop: the bands are read about once a millisecond
 MICROPHONE, FILTERED, _CROSS_REAL, _CROSS_IMAGINARY, _AGREEMENT = range(5)  # sums over a hop
@@ -22,10 +22,12 @@ _BLOCK_HOPS = 12  # 0.1 s: a pause of this length shows the floor
 _SPAN_BLOCKS, _SPANS = 16, 8  # floors and peaks are those of the last 12 s
 _ECHO_SPEED = 0.08  # per hop: an output's power is also followed as slowly as a room rings
 _DEEPER, _SHALLOWER = 0.1, 0.003  # per hop: how fast the depth to which the filters cancel is followed
+_RECENT_SPANS = 3  # the room tone is sought under the floor of the last 3 to 4.5 s
+_BANG = 1e6  # times the power of late: such a peak is soon forgotten
 _RANGE = 3.0  # of a feature
 _TINY = 1e-13  # keeps the resonators, and their squares, clear of denormals
 _SILENT, _HUGE = 1e-22, 1e30  # powers
-_FLOOR, _PEAK = range(2)
+_FLOOR, _PEAK, RECENT_FLOOR = range(3)
 _ECHO, _DEPTH = range(2)
 
 
@@ -37,14 +39,14 @@ class Features(NamedTuple):
     trails: np.ndarray  # (outputs, echo | depth, BANDS): the output's slow power, and log2 of its least share
     block: np.ndarray  # (outputs, BANDS): the microphone's mean power in this block, so far
     spans: np.ndarray  # (outputs, floor | peak, _SPANS, BANDS): the least and the most of each span's blocks
-    extremes: np.ndarray  # (outputs, floor | peak, BANDS): those of all spans
+    extremes: np.ndarray  # (outputs, floor | peak | recent floor, BANDS): those of all spans
     levels: np.ndarray  # (outputs, 3): the power of the microphone, of the filtered output, and of the peak
     hops: np.ndarray  # (1,)
 
 
 def new_features(bank: Bank, outputs: int) -> Features:
-    spans, extremes = aligned_zeros(outputs, 2, _SPANS, BANDS), aligned_zeros(outputs, 2, BANDS)
-    spans[:, _FLOOR] = extremes[:, _FLOOR] = _HUGE
+    spans, extremes = aligned_zeros(outputs, 2, _SPANS, BANDS), aligned_zeros(outputs, 3, BANDS)
+    spans[:, _FLOOR] = extremes[:, _FLOOR] = extremes[:, RECENT_FLOOR] = _HUGE
     return Features(
         bank=bank,
         speech=(np.arange(BANDS) <= TOP).astype(np.float32),
@@ -122,10 +124,10 @@ def power(state: Features, k: int, kind: int, start: int) -> float:
 
 
 @inlined
-def floor(state: Features, k: int, start: int) -> float:
+def floor(state: Features, k: int, kind: int, start: int) -> float:
     """The least power that a microphone's bands have lately had."""
-    lowest = load(state.extremes, (k, _FLOOR, start))
-    return lowest if state.extremes[k, _FLOOR, 0] < _HUGE / 2 else power(state, k, MICROPHONE, start)
+    lowest = load(state.extremes, (k, kind, start))
+    return lowest if state.extremes[k, kind, 0] < _HUGE / 2 else power(state, k, MICROPHONE, start)
 
 
 @inlined
@@ -152,9 +154,13 @@ def _follow_extremes(state: Features, k: int) -> None:
             store(state.spans, (k, _FLOOR, span, start), smaller(low, load(state.spans, (k, _FLOOR, span, start))))
             store(state.spans, (k, _PEAK, span, start), larger(level, load(state.spans, (k, _PEAK, span, start))))
             low, high = spread(_HUGE), spread(0)
-            for other in range(_SPANS):
+            for age in range(_SPANS):
+                other = (span - age) % _SPANS
                 low = smaller(low, load(state.spans, (k, _FLOOR, other, start)))
-                high = larger(high, load(state.spans, (k, _PEAK, other, start)))
+                if age < 2 or state.spans[k, _PEAK, other, 0] < _BANG * max(level, state.spans[k, _PEAK, span - 1, 0]):
+                    high = larger(high, load(state.spans, (k, _PEAK, other, start)))
+                if age == _RECENT_SPANS - 1:
+                    store(state.extremes, (k, RECENT_FLOOR, start), low)
             store(state.extremes, (k, _FLOOR, start), low)
             store(state.extremes, (k, _PEAK, start), high)
             store(state.block, (k, start), spread(0))
@@ -185,7 +191,7 @@ def _describe_bands(state: Features, k: int, start: int, features: np.ndarray) -
     scale = 1 / (sqrt(x) * sqrt(other_x))
     described = (
         rough_log2(x / state.levels[k, 2]) * (1 / 8) + 1.25,
-        rough_log2(x / floor(state, k, start)) * (1 / 6) - 1,
+        rough_log2(x / floor(state, k, _FLOOR, start)) * (1 / 6) - 1,
         rough_log2(y / x) * (1 / 4) + 0.4,
         rough_log2(other_y / other_x) * (1 / 4) + 0.4,
         rough_log2(x / other_x) * (1 / 4),
@@ -196,6 +202,7 @@ def _describe_bands(state: Features, k: int, start: int, features: np.ndarray) -
         rough_log2(y / other_echo) * (1 / 5) + 0.2,
         load(state.trails, (k, _DEPTH, start)) * (1 / 3) + 1,
         other_depth * (1 / 3) + 1,
+        rough_log2(floor(state, k, RECENT_FLOOR, start) / floor(state, k, _FLOOR, start)) * (1 / 4),
     )
     for kind in range(KINDS):
         feature = clamped(described[kind], -_RANGE, _RANGE) * load(state.speech, (start,))

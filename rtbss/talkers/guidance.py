@@ -14,19 +14,33 @@ def heard(activity: np.ndarray) -> np.ndarray:
     return (2 * np.where(likeliest, activity.sum(-1, keepdims=True), activity) - 1).clip(0, 1)
 
 
+def suspicion(staleness: np.ndarray) -> np.ndarray:
+    """From 0 to 1. It is slight for a swaying head, and nothing for the detector's mere uncertainty."""
+    return (np.maximum(staleness - TUNING.least_staleness, 0) / (1 - TUNING.least_staleness)) ** 3
+
+
 def forgotten(activity: np.ndarray, staleness: np.ndarray) -> np.ndarray:
     """The nats by which a tick lowers all older evidence of each talker. Time passes only for those who speak."""
-    return heard(activity) * TUNING.forgetting + activity * TUNING.stale_forgetting * staleness**3
+    return activity * TUNING.forgetting * suspicion(staleness)
 
 
-def row_weights(validity: np.ndarray) -> np.ndarray:
-    """How much frames count for each output's row, from how far they still hold for each talker (..., talkers).
+def weights(spoken: np.ndarray, kept: np.ndarray, suspicion: np.ndarray | float = 0) -> np.ndarray:
+    """How much ticks count, if only a share of each talker's evidence is `kept`. `spoken` is (ticks, talkers).
 
-    A row cancels the other talkers, so its own talker's move leaves it as it is.
+    With `suspicion` of a talker, ticks without them suffer too: a trace of an old seat would hold the fit to it.
     """
-    return np.min([np.roll(validity, step, -1) for step in range(1, validity.shape[-1])], 0)
+    return np.prod(1 - np.clip(spoken / TUNING.present, suspicion, 1) * (1 - kept), axis=1)
 
 
-def doubt(evidence: np.ndarray) -> np.ndarray:
+def anchors(evidence: np.ndarray, held: np.ndarray) -> list[float]:
+    """For each talker, the weight of where the rows have them, if less is `held` in frames than is known of them.
+
+    That happens when those frames were forgotten because someone else in them has moved.
+    """
+    lost = np.maximum(np.minimum(evidence, TUNING.anchor_evidence) - held, 0) / TUNING.anchor_evidence
+    return (TUNING.anchor * np.where(lost > 0.1, lost, 0) / (held + 1)).tolist()
+
+
+def doubts(evidence: np.ndarray) -> list[float]:
     """For each talker, the weight of the guess that only their own microphone hears them. It takes from nobody."""
-    return TUNING.unheard * np.exp(-TUNING.unheard_fading * np.minimum(evidence, 10))
+    return (TUNING.unheard * np.exp(-TUNING.unheard_fading * evidence)).tolist()

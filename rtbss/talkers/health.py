@@ -16,7 +16,7 @@ _FLAT_TOP = 2e-3  # share of samples at the very peak that only clipping explain
 _BANG = 2.5  # times the highest peak of the last seconds
 _BANG_TICKS = 2  # what lasts longer is the new level
 _PEAK_TICKS = 40
-_SAME = 1e-9  # of the power: channels that differ by less carry one signal
+_SAME = 3e-5  # of the power: channels that differ by less carry one signal
 
 
 class Sound(enum.Enum):

@@ -20,6 +20,7 @@ class Tick(NamedTuple):
     frames: np.ndarray  # (frames, microphones)
     activity: np.ndarray  # (hops, talkers): the detector's chance that each speaks
     staleness: np.ndarray  # (talkers,): the share of each one's model that it finds out of date
+    talkers: int  # how many have been met
     weights: np.ndarray  # KMA's matrix at the tick's end
 
 
@@ -31,11 +32,11 @@ class Intake:
         self._health = Health()
         self._silence = np.zeros((2, timing.tick), np.float32)
         self._blocks = (self._silence,) * ticks
-        self.moments = 0
+        self.moments = self.talkers = 0
         self._energies: deque[float] = deque(maxlen=_LEVEL_TICKS)
 
     def hear(self, tick: Tick) -> Moment | None:
-        self.sound = self._health.hear(tick.frames)
+        self.sound, self.talkers = self._health.hear(tick.frames), tick.talkers
         usable = self.sound is Sound.USABLE
         if not usable:
             self.hum.skip(len(tick.frames))
@@ -46,9 +47,9 @@ class Intake:
         self._energies.append(float(np.einsum("ij,ij->", self._blocks[-1], self._blocks[-1])))
         return Moment(self.moments, self._blocks, max(self._energies) + 1e-30)
 
-    def state(self, known: int, separating: bool) -> str:
+    def state(self, separating: bool) -> str:
         if self.sound is Sound.ONE_SIGNAL:
             return "one signal"
-        if known > 1:
+        if self.talkers > 1:
             return "separating" if separating else "learning"
-        return "one talker" if known else "listening"
+        return "one talker" if self.talkers else "listening"

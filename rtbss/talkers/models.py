@@ -1,13 +1,14 @@
 """What is known of each talker: the moments in which they spoke, how far each still holds, and the fit to them.
 
-Nothing here watches for a newcomer, a move or a turned knob. Each is just newer evidence about one talker.
+Nothing here watches for a newcomer or a move. Each is just newer evidence about one talker.
 """
 
 import numpy as np
 
 from rtbss.dsp.spectra import grid_of
+from rtbss.iva.balance import Balance, with_gain
 from rtbss.iva.filters import causal_filters
-from rtbss.iva.fit import CLEARLY_CROSSED, Fit
+from rtbss.iva.fit import LIKELY_CROSSED, SURELY_CROSSED, Fit, Prior
 from rtbss.iva.memory import Memory, Moment
 from rtbss.talkers import guidance
 from rtbss.talkers.tuning import TUNING
@@ -18,68 +19,104 @@ class Models:
     def __init__(self, timing: Timing, talkers: int) -> None:
         self._timing = timing
         self.evidence = np.zeros(talkers)  # in ticks of each talker's speech that still hold
-        self.known = np.zeros(talkers, bool)  # once a talker, always a talker
-        self._validity = np.zeros((TUNING.capacity, talkers))  # of each moment in memory, for each talker
-        self._spoken = np.zeros_like(self._validity)
+        self._clocks = np.zeros(talkers)  # all that each has spoken
+        self._balance = Balance()
+        self._seated = False  # all have been heard for so long that a swap would confuse a listener
         self._fresh = np.zeros(talkers)  # evidence since the last update
+        # For each place in memory. An empty one has no weight.
+        self._notes = np.zeros(
+            TUNING.capacity,
+            [("number", int), ("weight", float), ("spoken", float, talkers), ("clocks", float, talkers)],
+        )
         self._filters: np.ndarray | None = None
         self._frame(timing.tick, [], None)
 
     def learn(self, moment: Moment, activity: np.ndarray, staleness: np.ndarray) -> None:
-        spoken, count = guidance.heard(activity.mean(0)), len(self._memory.moments)
-        self._validity *= np.exp(-guidance.forgotten(activity.mean(0), staleness))
-        # A talker's moments lose worth only in their own time, so a monologue cannot push out the listener's.
+        """Takes each talker's mean `activity` in the moment, and the `staleness` of their model."""
+        notes, spoken = self._notes, guidance.heard(activity)
+        staleness = staleness * (self._balance.ticks < 2)  # a turned knob may yet explain it
+        kept, spared = np.exp(-guidance.forgotten(activity, staleness)), notes["number"] > moment.number - TUNING.grace
+        notes["weight"] *= np.where(spared, 1, guidance.weights(notes["spoken"], kept, guidance.suspicion(staleness)))
+        recent = (spared * notes["weight"]) @ notes["spoken"]
+        self.evidence = np.minimum((self.evidence - recent) * kept + recent + spoken, TUNING.capacity)
+        self._fresh += spoken
+        self._seated |= self.evidence.min() > TUNING.seated
+        self._clocks += spoken
+        count = len(self._memory.moments)
         place = count if count < TUNING.capacity else int(self._worth().argmin())
         self._memory.put(moment, place)
-        self._validity[place], self._spoken[place] = 1, spoken
-        self._fresh += spoken
-        self.evidence = (self._validity * self._spoken).sum(0)
-        self.known |= self.evidence > TUNING.known
+        notes[place] = moment.number, 1, spoken, self._clocks
+        if self.evidence.min() > TUNING.gauging or self._balance.ticks:
+            self._balance.hear(self.fit, self._memory.last_frame(place))
+            if self._balance.measured:
+                self._regain(moment.number)
+
+    def _regain(self, number: int) -> None:
+        """Brings what is known to the microphones' new gains, and drops the moments in which they changed."""
+        change, turning, self._balance = self._balance.change, self._balance.turning_ticks, Balance()
+        if change is not None:
+            ages = number - self._notes["number"]
+            self._notes["weight"][(ages >= turning.start) & (ages < turning.stop)] = 0
+            moments = [
+                one.with_gain(change) if number - one.number >= turning.stop else one for one in self._memory.moments
+            ]
+            self.fit.rows = with_gain(self.fit.rows.transpose(1, 2, 0), change).transpose(2, 0, 1)
+            self._frame(self.fit.grid.size, moments, self.fit)
+            self._fresh += self.evidence
 
     @property
     def due(self) -> bool:
-        return bool((self._fresh > TUNING.novelty * self._timing.thrift * self.evidence + TUNING.least_activity).any())
+        wanted = TUNING.novelty * self._timing.thrift * self.evidence + TUNING.least_activity
+        return self._balance.change is not None or (not self._balance.ticks and bool((self._fresh > wanted).any()))
 
     def update(self, playing: np.ndarray | None) -> np.ndarray:
-        """New filters. Each talker keeps the output that the filters that are `playing` give them."""
+        """New filters. Talkers keep the outputs that they had, or that another method's `playing` filters give them."""
+        if (change := self._balance.change) is not None and self._filters is not None:
+            return with_gain(self._filters, change)
         self._fresh[:] = 0
         self._prune()
-        # A long window needs more frames to pay. Those of a talker who is well known help a little.
-        enough = self.evidence.min() + self.evidence.max() / 4
-        size = self._timing.tick << int(np.searchsorted(TUNING.windows, enough))
-        largest = self._timing.tick << int(np.searchsorted(TUNING.windows, 1.5 * enough))
-        if not size <= self.fit.grid.size <= largest:
-            self._frame(size, self._memory.moments, self.fit)
-        fit, memory, before = self.fit, self._memory, self.fit.rows.copy()
-        weights = guidance.row_weights(self._validity[: len(memory.moments)])
-        smoothness = TUNING.smoothness * max(0, 1 - enough / TUNING.smooth_evidence)
+        held = self._notes["weight"] @ self._notes["spoken"]
+        enough = max(held.min() + TUNING.helping * held.max(), 1)
+        self._choose_window(enough)
+        fit, before = self.fit, self.fit.rows.copy()
+        smoothness = TUNING.smoothness * max(0, 1 / enough - 1 / TUNING.smooth_evidence)
+        prior = Prior(smoothness, guidance.doubts(self.evidence), guidance.anchors(self.evidence, held))
         steps = TUNING.steps if enough < TUNING.settled or fit.about_to_shake else TUNING.steps // 2
-        fit.improve(memory.frames(weights), steps, smoothness / max(enough, 1), guidance.doubt(self.evidence))
-        if self.known.all():
-            self._place(playing, before)
-        lead = np.sqrt((self._spoken[:, 1].sum() + 1) / (self._spoken[:, 0].sum() + 1))
+        fit.improve(self._memory.frames(self._notes["weight"][: len(self._memory.moments)]), steps, prior)
+        if self.evidence.min() > TUNING.placing and not any(
+            prior.anchors
+        ):  # or else the priors hold the outputs in place
+            self._place(before if playing is None else fit.rows_of(playing))
+        lead = np.sqrt((held[1] + 1) / (held[0] + 1))
         self._filters = causal_filters(fit, self._timing.delay, TUNING.filter_steps, self._filters, lead)
         return self._filters
 
-    def _place(self, playing: np.ndarray | None, before: np.ndarray) -> None:
+    def _choose_window(self, evidence: float) -> None:
+        """A long window needs more frames to pay. It shrinks later than it grows, since each change costs time."""
+        least, most = self._timing.tick << np.searchsorted(TUNING.windows, [evidence, 1.5 * evidence])
+        if not least <= self.fit.grid.size <= most:
+            self._frame(int(least), self._memory.moments, self.fit)
+
+    def _place(self, rows: np.ndarray) -> None:
         fit = self.fit
-        if fit.is_opposite(before if playing is self._filters or playing is None else fit.rows_of(playing)):
+        if fit.is_opposite(rows):
             fit.swap()
-        if fit.crossing() > CLEARLY_CROSSED:
+        if fit.crossing() > (SURELY_CROSSED if self._seated else LIKELY_CROSSED):
             fit.swap()
-            self._validity, self._spoken = self._validity[:, ::-1].copy(), self._spoken[:, ::-1].copy()
-            self.evidence = self.evidence[::-1]
+            for values in self._notes["spoken"], self._notes["clocks"], self.evidence, self._clocks:
+                values[:] = values[..., ::-1]
 
     def _worth(self) -> np.ndarray:
-        count = len(self._memory.moments)
-        return (self._validity * self._spoken)[:count].max(1)
+        """Moments age in each talker's own time, so a monologue cannot push out the listener's."""
+        notes = self._notes[: len(self._memory.moments)]
+        return notes["weight"] * (notes["spoken"] / (1 + (self._clocks - notes["clocks"]) / TUNING.capacity)).max(1)
 
     def _prune(self) -> None:
         for place in np.flatnonzero(self._worth() < TUNING.least_worth)[::-1][: len(self._memory.moments) - 1]:
             self._memory.drop(place)
-            for held in self._validity, self._spoken:
-                held[place] = held[len(self._memory.moments)]
-                held[len(self._memory.moments)] = 0
+            last = len(self._memory.moments)
+            self._notes[place] = self._notes[last]
+            self._notes["weight"][last] = 0
 
     def _frame(self, size: int, moments: list[Moment], start: Fit | None) -> None:
         grid = grid_of(size, self._timing.rate)

@@ -1,7 +1,8 @@
 """The trained network: from one hop's features to each output's estimates. tools/train makes its weights.
 
 Every output runs the same weights. A dense layer feeds an LSTM; a second LSTM also hears the mean of the other
-outputs' first, so that they agree on who has a voice. For recordings, a third runs backward in time.
+outputs' first, so that they agree on who has a voice. For recordings, a third runs backward in time. Last, a
+small layer that all bands share refines each band's estimates from its own features.
 """
 
 import functools
@@ -13,12 +14,14 @@ import numpy as np
 from rtbss.dsp.filterbank import BANDS
 from rtbss.dsp.jit import inlined, realtime
 from rtbss.dsp.lanes import WIDTH, aligned_zeros, clamped, larger, load, shaped, spread, store
+from rtbss.talkers.features import KINDS
 
 WEIGHTS = Path(__file__).with_name("weights.npz")
 UNITS = 4 * WIDTH  # in each layer of memory
 # Where each estimate starts. The first three have a value for each band.
 OPEN, BLEND, TONE, ACTIVITY = range(0, 4 * BANDS, BANDS)
-STALENESS, SLOPES = ACTIVITY + 1, ACTIVITY + 2
+STALENESS, CONTEXT = ACTIVITY + 1, ACTIVITY + WIDTH
+BAND_UNITS = WIDTH  # of the small layer that all bands share. Each unit has a bias among the estimates, from CONTEXT on
 ESTIMATES = 2 * UNITS
 
 
@@ -34,6 +37,8 @@ class Layers(NamedTuple):
     head: Dense
     backward: Dense
     hindsight: Dense  # the head for recordings
+    # (live | in hindsight, BAND_UNITS, KINDS + 3): each unit's weights from a band's features, then to its estimates
+    bands: np.ndarray
 
 
 class Network(NamedTuple):
@@ -48,7 +53,7 @@ class Network(NamedTuple):
 
 @functools.lru_cache(maxsize=1)
 def load_layers(path: Path = WEIGHTS) -> Layers:
-    """The file has NAME (inputs, outputs) and NAME_bias for each layer."""
+    """The file has NAME (inputs, outputs) and NAME_bias for each dense layer."""
 
     def dense(matrix: np.ndarray, bias: np.ndarray) -> Dense:
         layer = Dense(aligned_zeros(len(bias) // UNITS, len(matrix), UNITS), bias.astype(np.float32))
@@ -56,7 +61,8 @@ def load_layers(path: Path = WEIGHTS) -> Layers:
         return layer
 
     with np.load(path) as arrays:
-        return Layers(*(dense(arrays[name], arrays[f"{name}_bias"]) for name in Layers._fields))
+        layers = {name: dense(arrays[name], arrays[f"{name}_bias"]) for name in Layers._fields[:-1]}
+        return Layers(**layers, bands=arrays["bands"].astype(np.float32))
 
 
 def new_network(layers: Layers, outputs: int) -> Network:
@@ -85,17 +91,38 @@ def listen(network: Network, features: np.ndarray, summary: np.ndarray) -> None:
 
 
 @inlined
-def estimate(network: Network, summary: np.ndarray, estimates: np.ndarray) -> None:
+def estimate(network: Network, features: np.ndarray, summary: np.ndarray, estimates: np.ndarray) -> None:
     """Fills `estimates` (outputs, ESTIMATES) from the past alone."""
     _dense(network.layers.head, summary, estimates)
+    _refine_bands(network.layers.bands[0], features, estimates)
 
 
 @inlined
-def estimate_in_hindsight(network: Network, summary: np.ndarray, estimates: np.ndarray) -> None:
+def estimate_in_hindsight(network: Network, features: np.ndarray, summary: np.ndarray, estimates: np.ndarray) -> None:
     """The same from the future too: it is called for a recording's hops from the last to the first."""
     _copy(summary, 0, network.backward, 0, 2 * UNITS)
     _remember(network.layers.backward, network.backward, network.gates)
     _dense(network.layers.hindsight, network.backward, estimates)
+    _refine_bands(network.layers.bands[1], features, estimates)
+
+
+@realtime
+def _refine_bands(weights: np.ndarray, features: np.ndarray, estimates: np.ndarray) -> None:
+    for k in range(len(features)):
+        for start in range(0, BANDS, WIDTH):
+            opening, blend = load(estimates, (k, OPEN + start)), load(estimates, (k, BLEND + start))
+            tone = load(estimates, (k, TONE + start))
+            for unit in range(BAND_UNITS):
+                value = spread(estimates[k, CONTEXT + unit])
+                for kind in range(KINDS):
+                    value += load(features, (k, kind * BANDS + start)) * weights[unit, kind]
+                value = larger(value, 0)
+                opening += value * weights[unit, KINDS]
+                blend += value * weights[unit, KINDS + 1]
+                tone += value * weights[unit, KINDS + 2]
+            store(estimates, (k, OPEN + start), opening)
+            store(estimates, (k, BLEND + start), blend)
+            store(estimates, (k, TONE + start), tone)
 
 
 @inlined
@@ -115,8 +142,10 @@ def _tanh(value: Any) -> Any:
     """A Padé approximation, right to 1e-4."""
     x = clamped(value, -4.97, 4.97)
     square = x * x
-    return x * (((square + 378) * square + 17325) * square + 135135) / (
-        ((square * 28 + 3150) * square + 62370) * square + 135135
+    return (
+        x
+        * (((square + 378) * square + 17325) * square + 135135)
+        / (((square * 28 + 3150) * square + 62370) * square + 135135)
     )
 
 

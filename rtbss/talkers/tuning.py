@@ -6,14 +6,17 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Tuning:
     least_activity: float = 0.15  # as a tick's mean. With less, nobody speaks and nothing is learned
-    known: float = 2.0  # evidence that makes a talker: more than the detector gives by mistake
     capacity: int = 160  # ticks in memory: 20 s. More gain little, and each costs time
-    # For each tick of a talker's speech, in nats:
-    forgetting: float = 1 / 400  # always
-    stale_forgetting: float = 0.8  # times the cube of how far the detector finds their model out of date
+    least_staleness: float = 0.12  # less is the detector's uncertainty
+    forgetting: float = 0.9  # nats for each tick of a talker's speech, while their model is surely out of date
+    grace: int = 9  # the latest ticks are spared, as the detector takes that long to notice a move
     least_worth: float = 0.02  # of a tick in memory; with less it is dropped
+    present: float = 0.3  # share of a tick from which a talker's move spoils all of it
+    anchor: float = 10.0  # ticks that a talker's last direction is worth, once their frames are gone
+    anchor_evidence: float = 30.0  # with this much still in frames, they need none
     unheard: float = 30.0  # the weight of the guess that a talker reaches their own microphone alone
     unheard_fading: float = 3.0  # nats that it loses for each tick of evidence
+    helping: float = 0.25  # the evidence for a fit is the least known talker's, and this share of the best known's
     windows: tuple[float, float] = 4, 35  # evidence at which the window grows to 2 and 4 ticks
     smoothness: float = 3.0  # frames' worth of likeness between neighbouring bins, which helps at first
     smooth_evidence: float = 80.0  # and is gone by then, since it blurs the nulls
@@ -21,6 +24,9 @@ class Tuning:
     steps: int = 4  # of the fit, for each update
     settled: float = 60.0  # evidence from which half as many steps are enough
     filter_steps: int = 6
+    placing: float = 2.0  # evidence from which a talker's row says where they are
+    seated: float = 20.0  # evidence from which a talker keeps their output, unless it is surely another's microphone
+    gauging: float = 8.0  # evidence from which the rows can tell a turned knob from a move
     ready: float = 8.0  # evidence with which our filters take over from another method's
 
 

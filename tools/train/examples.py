@@ -22,14 +22,15 @@ from rtbss.stream.path import Path, run
 from rtbss.stream.updater import Updater
 from rtbss.talkers import guidance
 from rtbss.talkers.network import load_layers
+from rtbss.talkers.tuning import TUNING
 from rtbss.timing import TICK_HOPS, Timing
 
 HOP, HOPS = 128, scenes.FRAMES // 128
 # The error is measured in these bins of a 16 ms window. Each of the higher ones stands for several.
-BINS = np.concatenate([np.arange(1, 21), np.arange(22, 48, 3), np.arange(50, 128, 7)])
+BINS = np.concatenate([np.arange(1, 22), np.arange(23, 48, 2), np.arange(50, 70, 3), np.arange(72, 128, 5)])
 _SPEAKING = 10 ** (-23 / 10)  # of a talker's usual power
 FEATURE_SCALE = 42
-_MOVED_METRES, _TURNED_DB = 0.13, 4  # from which a model is mostly out of date
+_MOVED_METRES = 0.13  # from which a model is mostly out of date
 _SPOILING_SHARE = 0.3  # of a model: with so much from elsewhere it is of no use
 _SWITCH_TICKS = 30  # of speech, for which the filters must keep talkers the other way round before the labels do
 
@@ -65,7 +66,10 @@ def make(seed, speech, weights, taught, whole):
     delay = 4 * rate // 1000 if rng.random() < 0.92 else int(rng.choice([0, 16])) * rate // 1000
     live = Live(scene, activity, crossed if taught else None, rng)
     examples = []
-    for heard in [live.play(mixture, Timing(rate, delay), layers), *(_recorded(scene, mixture, layers) if whole else [])]:
+    for heard in [
+        live.play(mixture + scene.hum, Timing(rate, delay), layers),
+        *(_recorded(scene, mixture, layers) if whole else []),
+    ]:
         crossings = np.full(HOPS, crossed) if taught or scene.own_microphones else _crossings(scene, heard, activity)
         if not examples:
             crossings[: live.unfiltered_ticks * TICK_HOPS] = crossed
@@ -80,7 +84,9 @@ def make(seed, speech, weights, taught, whole):
 def _crossings(scene, heard, activity):
     """For each hop, whether the filters give each talker the other's output. With a shared pair either is right."""
     kept = np.log(np.divide(*(_hop_powers(one, TICK_HOPS) + 1e-12 for one in (heard.images, scene.images))))
-    votes = (np.tanh((kept[[0, 1], [1, 0]] - kept[[0, 1], [0, 1]]) / 2) * activity.reshape(2, -1, TICK_HOPS).mean(2)).sum(0)
+    votes = (
+        np.tanh((kept[[0, 1], [1, 0]] - kept[[0, 1], [0, 1]]) / 2) * activity.reshape(2, -1, TICK_HOPS).mean(2)
+    ).sum(0)
     leads = np.zeros(len(votes) + 1)  # of the best way to be crossed at each tick over the best way not to be
     for tick, vote in enumerate(votes):
         leads[tick + 1] = np.clip(leads[tick], -_SWITCH_TICKS, _SWITCH_TICKS) + vote
@@ -110,7 +116,7 @@ class Live:
     def __init__(self, scene, activity, taught_crossed, rng):
         self._scene, self._crossed, self._rng, self._activity = scene, taught_crossed, rng, activity
         self._spoke = activity.reshape(2, -1, TICK_HOPS).mean(2)
-        self._places = scene.places[:, 1024::2048] / (_MOVED_METRES, _TURNED_DB)
+        self._places = scene.places[:, 1024::2048] / _MOVED_METRES
         self._weights = np.zeros(self._spoke.shape)  # of each tick, in the model of each output's talker
         self._history = []
         self.unfiltered_ticks = 0  # at the start
@@ -123,7 +129,9 @@ class Live:
         out, recent, features, floors, played = np.empty_like(audio), path.state.suppressor.detector.recent, [], [], []
         for start in range(0, len(audio), timing.tick):
             offer = path.playing
-            played.append(own_microphone_matrix(path.state.kma.weights, offer.swapped) if offer.method == "kma" else offer.filters)
+            played.append(
+                own_microphone_matrix(path.state.kma.weights, offer.swapped) if offer.method == "kma" else offer.filters
+            )
             self.unfiltered_ticks += offer is INPUT
             run(path.address, audio[start : start + timing.tick], out[start : start + timing.tick])
             features.append(recent.features.copy())
@@ -139,23 +147,27 @@ class Live:
             truth = np.roll(self._activity, 2, 1)[:: -1 if self._crossed else 1].reshape(2, -1, TICK_HOPS)[:, number].T
             activity = np.clip(truth + self._rng.normal(0, 0.15, 2), 0.01, 0.99).astype(np.float32)
             late = self._stale(self._crossed, self._weights, max(number - 4, 0)) * self._rng.uniform(0.4, 1)
-            tick = tick._replace(activity=activity, staleness=late)
+            tick = tick._replace(activity=activity, staleness=late, talkers=int(self._spoke[:, :number].any(1).sum()))
         self._history.append(self._weights.copy())
-        self._weights *= np.exp(-guidance.forgotten(tick.activity.mean(0), tick.staleness))[:, None]
+        self._weights[:, : max(number + 1 - TUNING.grace, 0)] *= np.exp(
+            -guidance.forgotten(tick.activity.mean(0), tick.staleness)
+        )[:, None]
         self._weights[:, number] = guidance.heard(tick.activity.mean(0))
         return tick
 
     def _stale(self, crossed, weights, number):
         places, spoke = (one[:: -1 if crossed else 1, : number + 1] for one in (self._places, self._spoke))
         shares = weights[:, : number + 1] / (weights.sum(1, keepdims=True) + 1)
-        moved = (shares * (1 - np.exp(-np.square(places - places[:, -1:]).sum(2)))).sum(1)
+        moved = (shares * (1 - np.exp(-np.square(places - places[:, -1:])))).sum(1)
         mistaken = (shares * (spoke == 0)).sum(1)
         return np.minimum(moved / _SPOILING_SHARE + mistaken, 1)
 
     def staleness(self, crossings):
         """(outputs, hops, 2): how far each model is of another place or person, and whether that shows."""
         stale = np.transpose(list(map(self._stale, crossings, self._history, range(len(crossings)))))
-        return np.dstack([stale.repeat(TICK_HOPS, 1), np.where(crossings.repeat(TICK_HOPS), self._activity[::-1], self._activity)])
+        return np.dstack(
+            [stale.repeat(TICK_HOPS, 1), np.where(crossings.repeat(TICK_HOPS), self._activity[::-1], self._activity)]
+        )
 
 
 def _resampled(signals, rate, new_rate):
@@ -211,13 +223,20 @@ def _spectra(scene, mixture, heard, crossings, activity):
     own = of_talker(scene.images, True)
     # Where both speak the filters change the noise anyway, and less of it is welcome.
     wanted = own + scene.rest * (1 - 0.6 * uniform_filter1d(activity.prod(0), 9).repeat(HOP))
-    levels = [max(level(one if one.any() else mixed), 0.1 * level(mixed), 1e-5) for one, mixed in zip(own, mixture, strict=True)]
-    signals = np.stack([heard.filtered, mixture, wanted, of_talker(heard.images, False), of_talker(scene.images, False)], 1)
+    levels = [
+        max(level(one if one.any() else mixed), 0.1 * level(mixed), 1e-5)
+        for one, mixed in zip(own, mixture, strict=True)
+    ]
+    signals = np.stack(
+        [heard.filtered, mixture, wanted, of_talker(heard.images, False), of_talker(scene.images, False)], 1
+    )
     late = HOP + (26 - timing.delay * RATE // timing.rate if timing.delay else 0)  # a causal band lags by 26 samples
     halves = np.roll(signals.astype(np.float32), -late, -1).reshape(2, -1, HOPS, HOP)
     window = np.sin(np.pi * (np.arange(2 * HOP) + 0.5) / (2 * HOP)) ** 2
     angles = 2 * np.pi * np.outer(np.arange(2 * HOP), BINS) / (2 * HOP)
-    basis = np.float32(np.hstack([np.cos(angles), -np.sin(angles)]) * (window / np.sqrt(HOP * window @ window))[:, None])
+    basis = np.float32(
+        np.hstack([np.cos(angles), -np.sin(angles)]) * (window / np.sqrt(HOP * window @ window))[:, None]
+    )
     spectra = (halves @ basis[:HOP] + np.roll(halves @ basis[HOP:], -1, 2)) / np.float32(levels)[:, None, None, None]
     spectra = spectra.reshape(2, -1, HOPS, 2, len(BINS)).swapaxes(1, 2).clip(-100, 100)
     return spectra[:, :, :3], np.sqrt(np.square(spectra[:, :, 3:]).sum(3))
@@ -230,4 +249,4 @@ def _tones(scene, heard):
     powers = np.mean(abs(fft.fft(audio * np.hanning(size))) ** 2, 1) / (size * np.sum(np.hanning(size) ** 2))
     turns = np.exp(-2j * np.pi * np.arange(size) / size)[:, None]
     bands = powers @ abs(bank.feeds / (1 - (bank.poles[0] + 1j * bank.poles[1]) * turns)) ** 4
-    return np.log((bands[:, None] + 1e-20) / floors).clip(-7, 2.5)
+    return np.log((bands[:, None] + 1e-20) / floors).clip(-9, 2.5)

@@ -10,9 +10,10 @@ from torch.nn import functional
 from rtbss.dsp.filterbank import BANDS, TOP, new_bank
 from rtbss.talkers.detector import MOST_TONE, SNAP
 from rtbss.talkers.features import FEATURES, KINDS
-from rtbss.talkers.network import ACTIVITY, BLEND, ESTIMATES, OPEN, SLOPES, STALENESS, TONE, UNITS
+from rtbss.talkers.network import ACTIVITY, BAND_UNITS, BLEND, CONTEXT, ESTIMATES, OPEN, STALENESS, TONE, UNITS
 
 _LEAK_WEIGHT = 1.5
+_SMOOTHING = 0.1
 _JUDGED_HOPS = 16  # errors are summed over this many before they are compressed
 
 
@@ -22,6 +23,7 @@ class Model(nn.Module):
         self.first = nn.Linear(FEATURES, 2 * UNITS)
         self.own, self.joint, self.backward = (nn.LSTM(2 * UNITS, UNITS) for _ in range(3))
         self.head, self.hindsight = nn.Linear(2 * UNITS, ESTIMATES), nn.Linear(3 * UNITS, ESTIMATES)
+        self.bands = nn.Parameter(torch.randn(2, BAND_UNITS, KINDS + 3) * 0.25)
         with torch.no_grad():
             for layer in self.own, self.joint, self.backward:
                 layer.bias_ih_l0[UNITS : 2 * UNITS] += torch.linspace(0, 4, UNITS)  # memories of many lengths
@@ -35,16 +37,44 @@ class Model(nn.Module):
         joint, joint_state = self.joint(torch.cat([own, others], -1), states[1])
         summary = torch.cat([own, joint], -1)
         live, recorded = summary.split([summary.shape[1] - whole, whole], 1)
-        estimates = [self.head(live)]
+        estimates = [self._refined(self.head(live), features[:, : live.shape[1]], self.bands[0])]
         if whole:
-            estimates.append(self.hindsight(torch.cat([recorded, self.backward(recorded.flip(0))[0].flip(0)], -1)))
+            both = torch.cat([recorded, self.backward(recorded.flip(0))[0].flip(0)], -1)
+            estimates.append(self._refined(self.hindsight(both), features[:, -whole:], self.bands[1]))
         return torch.cat(estimates, 1), (own_state, joint_state)
 
+    @staticmethod
+    def _refined(estimates, features, weights):
+        bands = (
+            features[..., : KINDS * BANDS]
+            .to(estimates.dtype)
+            .unflatten(-1, (KINDS, BANDS))
+            .transpose(2, 3)
+            .contiguous()
+        )
+        units = (bands @ weights[:, :KINDS].T).add_(estimates[..., None, CONTEXT:]).relu_()
+        more = (units @ weights[:, KINDS:]).transpose(2, 3).flatten(2)
+        return estimates[..., :CONTEXT].float() + functional.pad(more, (0, CONTEXT - ACTIVITY))
+
+    def load(self, path):
+        with np.load(path) as file, torch.no_grad():
+            self.bands[:] = torch.tensor(file["bands"])
+            for name, layer in self.named_children():
+                matrix, bias = torch.tensor(file[name]).T, torch.tensor(file[f"{name}_bias"])
+                if isinstance(layer, nn.LSTM):
+                    layer.weight_ih_l0[:], layer.weight_hh_l0[:] = matrix.split(2 * UNITS, 1)
+                    layer.bias_ih_l0[:], layer.bias_hh_l0[:] = bias, 0
+                else:
+                    layer.weight[:], layer.bias[:] = matrix, bias
+
     def save(self, path):
-        arrays = {}
+        arrays = {"bands": self.bands.detach().half().numpy()}
         for name, layer in self.named_children():
             if isinstance(layer, nn.LSTM):
-                matrix, bias = torch.cat([layer.weight_ih_l0, layer.weight_hh_l0], 1), layer.bias_ih_l0 + layer.bias_hh_l0
+                matrix, bias = (
+                    torch.cat([layer.weight_ih_l0, layer.weight_hh_l0], 1),
+                    layer.bias_ih_l0 + layer.bias_hh_l0,
+                )
             else:
                 matrix, bias = layer.weight, layer.bias
             arrays[name], arrays[f"{name}_bias"] = (part.detach().half().numpy() for part in (matrix.T, bias))
@@ -71,17 +101,16 @@ def _snapped(estimate):
     return soft + (soft.clamp(0, 1) - soft).detach()
 
 
-def losses(estimates, features, spectra, leaks, labels, tones, whole):
+def losses(estimates, spectra, leaks, labels, tones, whole):
     """The error that is left in the outputs, and those of the activity, the staleness and the tone."""
-    bands = features[..., : KINDS * BANDS].reshape(-1, KINDS, BANDS)
-    local = torch.bmm(estimates[..., SLOPES : SLOPES + 2 * KINDS].reshape(-1, 2, KINDS), bands.to(estimates.dtype))
-    estimates = estimates.float()
-    opening, blend = _snapped(estimates[..., OPEN : BLEND + BANDS] + local.view(*features.shape[:2], -1)).chunk(2, -1)
+    opening, blend = _snapped(estimates[..., OPEN : BLEND + BANDS]).chunk(2, -1)
     filtered = opening * blend
     # Recordings are filtered both ways, which leaves only the real part.
-    causal = torch.ones(features.shape[1], 2, 1)
-    causal[features.shape[1] - whole :, 1] = 0
-    (a, b), (c, d) = (((gain @ _RESPONSES).unflatten(-1, (2, -1)) * causal).unbind(2) for gain in (filtered, opening - filtered))
+    causal = torch.ones(estimates.shape[1], 2, 1)
+    causal[estimates.shape[1] - whole :, 1] = 0
+    (a, b), (c, d) = (
+        ((gain @ _RESPONSES).unflatten(-1, (2, -1)) * causal).unbind(2) for gain in (filtered, opening - filtered)
+    )
     y_real, y_imaginary, x_real, x_imaginary, real, imaginary = spectra.flatten(2, 3).unbind(2)
     # A leak counts again: it is words on the wrong output, where another error only colours the right ones.
     leak = (a.square() + b.square()) * leaks[:, :, 0].square() + (c.square() + d.square()) * leaks[:, :, 1].square()
@@ -92,7 +121,11 @@ def losses(estimates, features, spectra, leaks, labels, tones, whole):
     # A root weighs a moment's mistake much as a whole conversation's SDR does. Logarithms refine what is good already.
     error = 4 * (errors + 1e-3).sqrt().mean() + 0.25 * (errors.mean(0) + 2e-4).log().mean()
     error = error + 0.08 * (errors + 2e-5).log().mean()
+    # Neighbouring bands overlap, so gains that alternate would cost little at the bins that are measured.
+    error = error + _SMOOTHING * opening[..., : TOP + 1].diff(n=2).square().mean()
     activity = functional.binary_cross_entropy_with_logits(estimates[..., ACTIVITY], labels[..., 0])
     stale = functional.binary_cross_entropy_with_logits(estimates[..., STALENESS], labels[..., 1], labels[..., 2])
-    over = functional.logsigmoid(estimates[::4, :, TONE : TONE + TOP + 1]) + np.log(MOST_TONE) - tones[::4, :, : TOP + 1]
+    over = (
+        functional.logsigmoid(estimates[::4, :, TONE : TONE + TOP + 1]) + np.log(MOST_TONE) - tones[::4, :, : TOP + 1]
+    )
     return error, activity, stale, torch.maximum(1.1 * over, -0.9 * over).mean()

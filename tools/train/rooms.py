@@ -34,6 +34,10 @@ class Room:
         area = 2 * (size * np.roll(size, 1)).sum()
         self._wall = np.sqrt(np.exp(-0.161 * size.prod() / area / rt60))
         self._high_decay, self._corner_hz = rng.uniform(1, 1.8), rng.uniform(700, 2500)
+        # Real rooms and microphones are far from flat.
+        hz, knots = np.linspace(0, RATE / 2, TAPS // 2 + 1), np.geomspace(40, RATE / 2, 14)
+        decibels = rng.normal(0, rng.uniform(0, 5), 14) - rng.uniform(0, 25) * (np.linspace(1, -2, 14).clip(0))
+        self._colour = np.float32(10 ** (np.interp(hz, knots, decibels) / 20))
 
     def responses(self, places, facings, microphones, beam):
         """(poses, microphones, TAPS) for a source at nearby `places`. `beam` is its pattern at high frequencies."""
@@ -59,6 +63,7 @@ class Room:
         hz = np.arange(TAPS // 2 + 1) * RATE / TAPS
         low = (1 / (1 + (hz / self._corner_hz) ** 2)).astype(np.float32)
         edges = (((RATE / 2 - hz) / 400).clip(0, 1) * (hz / 50).clip(0, 1)).astype(np.float32)
+        edges *= self._colour
         spectra = fft.rfft(arrivals)[..., : len(hz)]
         return fft.irfft((spectra[:, :, 0] * low + spectra[:, :, 1] * (1 - low)) * edges)
 

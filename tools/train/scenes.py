@@ -9,14 +9,15 @@ from voices import Voice, coloured, conversation, level, wander
 
 FRAMES = 224 * 2048  # 29 s
 _UP = np.array([0, 0, 1.0])
-_SET_UPS = {"each": 0.36, "pair": 0.57, "desk": 0.03, "no bleed": 0.04}
+_SET_UPS = {"each": 0.33, "pair": 0.6, "desk": 0.03, "no bleed": 0.04}
 
 
 class Scene(NamedTuple):
     images: np.ndarray  # (talkers, microphones, frames)
     rest: np.ndarray  # (microphones, frames): all that is no talker
     tone: np.ndarray  # (microphones, frames): the steady part of it
-    places: np.ndarray  # (talkers, frames, 2): metres along a talker's way, and dB between the microphones' gains
+    hum: np.ndarray  # (microphones, frames): and offsets. The engine removes both
+    places: np.ndarray  # (talkers, frames): metres along a talker's way
     own_microphones: bool  # so talker k belongs on output k
     nearer: np.ndarray  # (talkers,): the microphone that hears each first
 
@@ -27,7 +28,7 @@ def draw(rng, speech):
     size = rng.uniform((3.2, 3, 2.3), (9, 8, 3.4))
     room = Room(rng, size, np.exp(rng.uniform(np.log(0.15), np.log(0.85))))
     microphones, heads = (_pair if set_up == "pair" else _table)(rng, size)
-    images, places = np.zeros((2, 2, FRAMES), np.float32), np.zeros((2, FRAMES, 2), np.float32)
+    images, places = np.zeros((2, 2, FRAMES), np.float32), np.zeros((2, FRAMES), np.float32)
     sway = rng.choice([0, 1], p=[0.65, 0.35] if set_up == "pair" else [0.2, 0.8])
     for k, (track, head) in enumerate(zip(tracks, heads, strict=True)):
         if set_up == "desk":
@@ -36,7 +37,7 @@ def draw(rng, speech):
             images[k] = np.outer(gains, track)
         else:
             other_seat = _pair_seat(rng, size, microphones, heads) if set_up == "pair" else None
-            images[k], places[k, :, 0] = _talker(rng, room, microphones, head, track, sway, other_seat)
+            images[k], places[k] = _talker(rng, room, microphones, head, track, sway, other_seat)
         images[k, 1 - k] *= set_up != "no bleed"
         loudness = level(images[k, k]) if set_up in ("each", "no bleed") else max(map(level, images[k]))
         images[k] *= 10 ** (rng.normal(0, 2) / 20) / loudness
@@ -44,7 +45,7 @@ def draw(rng, speech):
         images[rng.integers(2)] *= 10 ** (-rng.uniform(4, 17 if set_up == "each" else 12) / 20)
     tone, rest = _background(rng, room, microphones, speech, set_up)
     nearer = np.array([np.argmin([np.linalg.norm(head - one.place) for one in microphones]) for head in heads])
-    scene = Scene(images, tone + rest, tone, places, set_up in ("each", "no bleed"), nearer)
+    scene = Scene(images, tone + rest, tone, _hum(rng), places, set_up in ("each", "no bleed"), nearer)
     if set_up == "desk":
         scene = scene._replace(nearer=images.var(2).argmax(1))
     _equipment(rng, scene)
@@ -73,7 +74,9 @@ def _pair(rng, size):
     spacings = {"close": (0.03, 0.25), "wide": (0.25, 1.1), "head": (0.18, 0.26), "crossed": (0.005, 0.2)}
     spacing = np.exp(rng.uniform(*np.log(spacings[kind])))
     patterns = {"head": (0.1, rng.uniform(0.3, 0.47)), "crossed": (0.5, 0.5)}.get(kind, (0.0, rng.uniform(0, 0.1)))
-    microphones = [Microphone(centre + side * spacing / 2 * _flat(axis), side * _flat(axis), patterns) for side in (-1, 1)]
+    microphones = [
+        Microphone(centre + side * spacing / 2 * _flat(axis), side * _flat(axis), patterns) for side in (-1, 1)
+    ]
     heads = []
     for _ in range(2):
         heads.append(_pair_seat(rng, size, microphones, heads))
@@ -118,6 +121,11 @@ def _ramped(switch):
     return (sums - np.pad(sums, (RATE, 0))[: len(sums)]) / RATE
 
 
+def _hum(rng):
+    wave = np.cos(2 * np.pi * rng.choice([0, 50, 60]) * np.arange(FRAMES) / RATE)
+    return np.float32(np.outer(rng.normal(0, 0.04 * 10 ** rng.uniform(-1.5, 0.4), 2) * (rng.random() < 0.08), wave))
+
+
 def _background(rng, room, microphones, speech, set_up):
     def from_afar(sound, lowest_db, highest_db):
         corner = np.where(rng.random(3) < 0.5, 0.3, room.size - 0.3) + rng.normal(0, 0.08, 3)
@@ -134,19 +142,15 @@ def _background(rng, room, microphones, speech, set_up):
     tone = sounds.noise(rng, (2, FRAMES), rng.uniform(-5, 0)) + rng.uniform(0, 1) * sounds.noise(rng, FRAMES, -5)
     tone = tone * (loud(-28, -16) if chance(0.12) else loud(-60, -30)) / tone.std()
     tone *= 0.03 if set_up == "desk" and chance(0.6) else 1
-    rest, time = np.zeros((2, FRAMES), np.float32), np.arange(FRAMES) / RATE
+    rest = np.zeros((2, FRAMES), np.float32)
     if chance(0.16):
         tone += from_afar(sounds.noise(rng, FRAMES, rng.uniform(-6, -1)), -32, -13)
-    if chance(0.08):
-        tone[rng.integers(2)] += sounds.rumble(rng, FRAMES) * loud(-28, -8)
-    if chance(0.05):
-        tone += np.outer(rng.normal(0, loud(-30, 0), 2), np.sin(2 * np.pi * rng.choice([50, 60]) * time))
-    if chance(0.03):
-        tone += rng.normal(0, 1, (2, 1))
+    if chance(0.1):
+        tone[rng.integers(2)] += sounds.rumble(rng, FRAMES) * loud(-28, -3)
     if chance(0.11):
         rest += from_afar(sounds.music(rng, FRAMES), -32, -14)
     if chance(0.06):
-        rest += from_afar(conversation(rng, [Voice(rng, speech)] * 2, FRAMES).sum(0), -30, -17)
+        rest += from_afar(conversation(rng, [Voice(rng, speech)] * 2, FRAMES).sum(0), -32, -19)
     if chance(0.12):
         rest += from_afar(sounds.knocks(rng, FRAMES), -15, 8)
     return tone.astype(np.float32), rest
@@ -172,7 +176,8 @@ def _equipment(rng, scene):
         during = stretch(13)
         scale(~during if chance(0.7) else 1)
         hiss = rng.standard_normal((2, FRAMES)) * 10 ** rng.uniform(-4.5, -2)
-        scene.rest[:] += (jingle * 10 ** rng.uniform(-0.6, 0.5) + hiss) * during
+        balance = 10 ** rng.normal(0, rng.choice([0, 0.1]), (2, 1))
+        scene.rest[:] += (jingle * balance * 10 ** rng.uniform(-0.6, 0.5) + hiss) * during
     if chance(0.04):  # microphones of different makes
         seed = rng.integers(1 << 30)
         for signal in signals:
@@ -183,16 +188,16 @@ def _equipment(rng, scene):
             signal[..., m, :] = np.roll(signal[..., m, :], lag, -1)
     if chance(0.12 if scene.own_microphones else 0.02):
         scale([sounds.compression(rng, track) for track in scene.images.sum(0) + scene.rest])
-    if chance(0.06):
+    if chance(0.09):
         turned = (time - rng.uniform(5, 22)) / rng.uniform(0.01, 1)
         decibels = turned.clip(0, 1) * rng.choice([-1, 1]) * rng.uniform(3, 21)
-        scale(rng.permutation([10 ** (decibels / 20), np.ones(FRAMES)]))
-        scene.places[..., 1] = decibels
-    if chance(0.05):  # with one signal there is nothing to take away, so it all counts as the rest
+        scale(rng.permutation([10 ** (decibels / 20), 10 ** (decibels / 20 * chance(0.25))]))
+    if chance(0.07):  # with one signal there is nothing to take away, so it all counts as the rest
         during, m = stretch(8), rng.integers(2)
         mixture = scene.images.sum(0) + scene.rest
         mixture[m] = rng.choice([mixture[1 - m], 0 * time, 10 ** rng.uniform(-4, -2) * rng.standard_normal(FRAMES)])
         scale(~during)
         scene.rest[:] += mixture * during * chance(0.85)
-    gains = 10 ** (rng.normal(0, 9 if chance(0.15) else 2.5 if scene.own_microphones else 1, (2, 1)).clip(-12, 12) / 20)
+    decibels = rng.uniform(-23, 23) if chance(0.22) else rng.normal(0, 3.5 if scene.own_microphones else 1.5)
+    gains = 10 ** (np.array([[decibels], [-decibels]]) / 40)
     scale(0.04 * gains * [[1], [-1 if chance(0.08) else 1]])

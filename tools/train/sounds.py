@@ -26,7 +26,9 @@ def music(rng, frames):
         partials = np.arange(1, rng.integers(2, 12))
         weights = partials ** -rng.uniform(0.5, 2) * rng.uniform(0.4, 1, len(partials))
         pitches = root * 2 ** (rng.integers(0, 26, 7) / 12)
-        notes = [(weights * (hz * partials < 7500)) @ np.sin(2 * np.pi * hz * np.outer(partials, time)) for hz in pitches]
+        notes = [
+            (weights * (hz * partials < 7500)) @ np.sin(2 * np.pi * hz * np.outer(partials, time)) for hz in pitches
+        ]
         sound += (np.float32(notes * envelope)[rng.integers(7, size=frames // len(time) + 1)]).ravel()[:frames]
     if rng.random() < 0.4:
         hit = noise(rng, 2 * beat, rng.uniform(-6, 2)) * np.exp(-np.arange(2 * beat) / rng.uniform(200, 1500))

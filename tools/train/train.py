@@ -2,7 +2,7 @@
 
     python tools/train/train.py SPEECH_FOLDER
 
-It needs torch, two cores and about 16 GB of memory. One core simulates conversations and runs the engine on them with
+It needs torch, two cores and about 20 GB of memory. One core simulates conversations and runs the engine on them with
 the latest weights, while the other trains on what it saw: the network thus learns from its own mistakes.
 """
 
@@ -26,11 +26,12 @@ from voices import load_speech
 
 from rtbss.talkers.network import UNITS, WEIGHTS
 
-ROUND_SCENES, ROUND_STEPS = 60, 600
+ROUND_SCENES, ROUND_STEPS = 60, 450
 TAUGHT_ROUNDS = 3  # in which the engine learns from the truth, as the network knows nothing yet
-KEPT = 1500, 550  # live examples, and those of recordings
+KEPT = 1350, 480  # live examples, and those of recordings
 STREAMS = 11, 5  # of each in a batch
 CHUNK_HOPS = 256
+PEAK_RATE = 2e-3
 LOSS_WEIGHTS = 1, 1.5, 1.5, 0.15
 
 
@@ -59,14 +60,17 @@ def train_round(model, optimizer, streams, kept, states, rates):
     for rate in rates:
         live, whole = (list(one.chunks(held)) for one, held in zip(streams, kept, strict=True))
         chunks, fresh = zip(*live, *whole, strict=True)
-        parts = [torch.cat([torch.from_numpy(one).transpose(0, 1) for one in part], 1).float() for part in zip(*chunks, strict=True)]
+        parts = [
+            torch.cat([torch.from_numpy(one).transpose(0, 1) for one in part], 1).float()
+            for part in zip(*chunks, strict=True)
+        ]
         parts[0] *= 1 / examples.FEATURE_SCALE
         carried = ~torch.tensor(fresh).repeat_interleave(2)[:, None]
         with torch.autocast("cpu", torch.bfloat16):
             before = [[part[:, : len(carried)] * carried for part in layer] for layer in states]
             estimates, after = model(parts[0], before, 2 * len(whole))
         states[:, :, :, : len(carried)] = torch.stack([torch.stack(layer) for layer in after]).detach()
-        found = losses(estimates, *parts, 2 * len(whole))
+        found = losses(estimates, *parts[1:], 2 * len(whole))
         optimizer.param_groups[0]["lr"] = rate
         optimizer.zero_grad()
         sum(weight * loss for weight, loss in zip(LOSS_WEIGHTS, found, strict=True)).backward()
@@ -79,8 +83,7 @@ def train_round(model, optimizer, streams, kept, states, rates):
 speech_in = functools.cache(load_speech)
 
 
-def simulate(seed, number, folder, weights):
-    taught = number < TAUGHT_ROUNDS
+def simulate(seed, number, folder, weights, taught):
     return [
         examples.make((seed, number, i), speech_in(folder), weights, taught, whole=not taught and i % 3 == 0)
         for i in range(ROUND_SCENES)
@@ -90,12 +93,17 @@ def simulate(seed, number, folder, weights):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("speech", type=Path, help="a folder of recordings, each of one talker")
-    parser.add_argument("--rounds", type=int, default=60, help="each takes about a minute")
+    parser.add_argument("--rounds", type=int, default=56, help="each takes under a minute")
+    parser.add_argument(
+        "--start", type=Path, metavar="WEIGHTS", help="goes on from these, as after a change of filters"
+    )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("-o", "--output", type=Path, default=WEIGHTS)
     args = parser.parse_args()
     torch.manual_seed(args.seed)
     rng, model = np.random.default_rng(args.seed), Model()
+    if args.start:
+        model.load(args.start)
     optimizer = torch.optim.AdamW(model.parameters(), betas=(0.9, 0.98), weight_decay=0.02, fused=True)
     streams, kept = [Streams(rng, count) for count in STREAMS], [deque(maxlen=count) for count in KEPT]
     states, started = torch.zeros(2, 2, 1, 2 * sum(STREAMS), UNITS), time.monotonic()
@@ -104,18 +112,21 @@ def main():
 
         def order(number):
             model.save(weights := Path(folder, f"{number}.npz"))
-            return simulator.submit(simulate, args.seed, number, args.speech, weights)
+            return simulator.submit(
+                simulate, args.seed, number, args.speech, weights, number < TAUGHT_ROUNDS and not args.start
+            )
 
         coming = order(0)
         for number, shares in enumerate(progress):
             for made in coming.result():
                 for held, example in zip(kept, made, strict=False):
                     held.append(example)
-            coming, waited = order(number + 1), time.monotonic()
-            rates = 3e-3 * np.minimum(np.minimum(0.05 + 100 * shares, 1), 2.02 - 2 * shares)
+            coming = order(number + 1)
+            # Slowly at first, as the few examples would be learned by heart.
+            rates = PEAK_RATE * np.minimum(np.minimum(0.02 + 6 * shares, 1), 1.52 - 1.5 * shares)
             found = train_round(model, optimizer, streams, kept, states, rates)
-            model.save("/tmp/w/latest.npz"); torch.save(model.state_dict(), "/tmp/w/latest.pt"); print(f"{time.monotonic() - started:5.0f} s, {time.monotonic()-waited:.0f} round {number + 1}: losses", found.round(3), flush=True)
-    model.save(args.output)
+            model.save(args.output)
+            print(f"{time.monotonic() - started:5.0f} s, round {number + 1}: losses", found.round(3), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Dry voices: read speech at other pitches, with whispers, laughter, hums and song made from it, and who speaks when."""
+"""Dry voices: read speech at other pitches, with whispers, laughter, hums and song made from it, and turns."""
 
 import numpy as np
 import soundfile as sf
@@ -55,7 +55,12 @@ class Voice:
         self._rng = rng
         # Two recordings, since one is short, and the network should follow places rather than voices.
         parts = [speech[i] for i in rng.choice(len(speech), 2)]
-        voice = coloured(rng, soxr.resample(np.concatenate(parts), RATE, RATE * rng.uniform(0.8, 1.2), "LQ"), 3)
+        voice = coloured(
+            rng,
+            soxr.resample(np.concatenate(parts), RATE, RATE * rng.uniform(0.8, 1.2), "LQ"),
+            rng.uniform(1, 6),
+            rng.normal(0.7, 1.5),
+        )
         self._speech = np.tile(voice / level(voice), 1 + 40 * RATE // len(voice) + 1)
         self._power = np.square(self._speech[: len(self._speech) // 160 * 160]).reshape(-1, 160).mean(1)
         if rng.random() < 0.25:  # as clean as a studio's or a synthetic voice
@@ -121,7 +126,7 @@ class Voice:
 def conversation(rng, voices, frames):
     """(2, frames): turns, an interview, a monologue, or talk without pause."""
     tracks = np.zeros((2, frames + 60 * RATE), np.float32)
-    style = rng.choice(["turns", "interview", "monologue", "overlap"], p=[0.47, 0.14, 0.07, 0.32])
+    style = rng.choice(["turns", "interview", "monologue", "overlap"], p=[0.41, 0.11, 0.09, 0.39])
     now, k, free = round(rng.choice([0, rng.uniform(0, 1), rng.uniform(0, 4)]) * RATE), rng.integers(2), [0, 0]
 
     def say(who, start, sound):

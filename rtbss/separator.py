@@ -92,7 +92,7 @@ class Separator:
             self._stop_thread = weakref.finalize(self, _stop, stop, thread)
 
     def forget(self) -> None:
-        """Drops all that was learned and fades back to the input, without breaking the stream."""
+        """Drops all that was learned, without breaking the stream."""
         self.updater.forget = True
 
     @property

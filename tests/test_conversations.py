@@ -134,7 +134,7 @@ def test_ten_minutes_of_monologue_harm_neither_talker(clean):
 @pytest.mark.parametrize("room", ROOMS)
 def test_talkers_keep_their_outputs_through_turns_and_suppression_cuts_no_onset(room):
     truth = turns(room)
-    outputs, quieter = separated(truth.mixture), separated(truth.mixture, suppress=True)
+    outputs, quieter = separated(truth.mixture, suppress=False), separated(truth.mixture)
     orders = [scores(truth, result, 11, 15).outputs for result in (outputs, quieter)]
     outputs, quieter = outputs[:, orders[0]], quieter[:, orders[1]]
     for part in (11, 15), (34, 40):
@@ -190,15 +190,15 @@ def test_nothing_clicks(room, method, switch):
 
 
 def test_the_switches_do_what_they_say(clean):
-    def after(switch):
-        separator = Separator(RATE)
+    def after(switch, **options):
+        separator = Separator(RATE, **options)
         separator.process(ROOM.mixture[span(0, 6)])
         SWITCHES[switch](separator)
         return aligned(separator, ROOM.mixture[span(6, 6.5)])[span(0.4, 0.49)], separator.status()
 
     part = span(6.4, 6.49)
     np.testing.assert_array_equal(after("bypass")[0], ROOM.mixture[part])
-    np.testing.assert_array_equal(after("forget")[0], ROOM.mixture[part])
+    np.testing.assert_array_equal(after("forget", suppress=False)[0], ROOM.mixture[part])
     np.testing.assert_array_equal(after("swap")[0], clean[part, ::-1])
     np.testing.assert_array_equal(after("solo")[0], clean[part] * [0, 1])
     assert after("bypass")[1].bypassed and after("swap")[1].swapped and after("solo")[1].solo == 1

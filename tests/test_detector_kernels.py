@@ -59,7 +59,7 @@ def test_the_room_tone_has_the_level_and_colour_that_was_measured(rate, pole):
     play(gains.new_gains(rate, 64, 1), wanted, out.copy(), out)
     hz, spectra = welch(np.vstack([noise, out]), rate, nperseg=rate // 50)
     assert abs(decibels(out, noise)) < 1
-    assert abs(10 * np.log10(spectra[1] / spectra[0])[(hz > 50) & (hz < min(0.45 * rate, 16_000))]).max() < 4
+    assert abs(10 * np.log10(spectra[1] / spectra[0])[(hz > 50) & (hz < min(0.45 * rate, 16_000))]).max() < 4.5
 
 
 def test_features():

@@ -168,7 +168,7 @@ def test_the_vote_finds_swapped_bands(rng):
     swapped = rng.random(30) < 0.3
     shares = rng.random((80, 1)) + 0.4 * rng.standard_normal((80, 30))
     found = alignment.swapped_bands(
-        np.where(swapped, 1 - shares, shares).astype(np.float32), np.ones(80, np.float32), np.zeros(30)
+        np.where(swapped, 1 - shares, shares).astype(np.float32), np.ones(80, np.float32), np.zeros(30, np.float32)
     )
     np.testing.assert_array_equal(found, swapped)
 

@@ -47,7 +47,7 @@ def test_any_rate_separates_within_4_ms(rate):
     ("method", "latency_ms", "delay"), [("auto", 4, 64), ("complexity", 0, 0), ("auto", 200, 3200)]
 )
 def test_the_plain_output_is_the_delayed_input_until_something_is_learned(method, latency_ms, delay):
-    separator, x = Separator(RATE, method, latency_ms, suppress=False), ROOM.mixture[:4000]
+    separator, x = Separator(RATE, method, latency_ms, suppress=False), ROOM.mixture[:2000]
     assert separator.latency_samples == delay
     y, tail = separator.process(x), separator.flush()
     assert tail.shape == (delay, 2)

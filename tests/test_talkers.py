@@ -74,10 +74,10 @@ def test_the_plain_filters_are_harmless_too(run):
 
 @pytest.mark.parametrize("method", ["kma", "complexity", "complexity-gradient"])
 def test_the_other_methods_stay_plain_unless_asked(method):
-    x = conversation().mixture[span(0, 8)]
+    x = conversation("room").mixture[span(0, 8)]
     plain = separated(x, method=method)
     np.testing.assert_array_equal(plain, separated(x, method=method, suppress=False))
-    assert change(separated(x, method=method, suppress=True), plain, 1, 0.6, 1.5) < -3
+    assert change(separated(x, method=method, suppress=True), plain, 1, 2, 5) < -3
 
 
 def whispered(speech):

@@ -17,6 +17,7 @@ _HARMONICS = 5  # the highest that is asked
 _VOTING_HZ = 8  # to each side: bins this near vote together
 _LEAST_COVARIANCE = 0.01  # for a swap to be worth making
 _BEARING_WEIGHT, _BEARING_FRAMES = 6.0, 20  # a room bends delays, so they count less as frames pass this many
+_LAST_BEARING_FRAMES = 100
 
 
 @kernel
@@ -111,14 +112,16 @@ def swapped_fundamentals(frames: Frames, meters: np.ndarray, bin_hz: float) -> n
     return low + np.nonzero(votes < 0)[0]
 
 
-def bearing_votes(rows: np.ndarray, edges: np.ndarray, frames: int) -> np.ndarray:
+def bearing_votes(rows: np.ndarray, edges: np.ndarray, frames: float) -> np.ndarray:
     """For each band between `edges`, in bins: how well it fits the delay between the talkers that all bands show."""
+    if frames > _LAST_BEARING_FRAMES:
+        return np.zeros(len(edges) - 1, np.float32)
     phases, _, arrival = _cross_paths(rows[: edges[-1]])
     delay = abs(arrival).argmax()
     # A swap reverses the phase, so only its sine tells.
     votes = phases.imag * np.sin(np.float32(-np.pi * delay / len(phases)) * np.arange(len(phases), dtype=np.float32))
     weight = _BEARING_WEIGHT / (1 + frames / _BEARING_FRAMES)
-    return weight * np.sign(arrival[delay]) * np.add.reduceat(votes, edges[:-1]) / np.diff(edges)
+    return (weight * np.sign(arrival[delay]) * np.add.reduceat(votes, edges[:-1]) / np.diff(edges)).astype(np.float32)
 
 
 def crossing(rows: np.ndarray, lowest: int) -> float:

@@ -62,6 +62,8 @@ class Fit:
         anchors = [(k, weight * self._direction(k)) for k, weight in enumerate(prior.anchors) if weight]
         for left in reversed(range(steps)):
             self._step(frames, prior, anchors, upper=left % _UPPER_ROUND == 0)
+            if _can_vote(frames, prior):
+                self._align(frames)
             self._measure()
             if left == _SETTLING_STEPS and _can_vote(frames, prior):
                 for f in alignment.swapped_fundamentals(frames, self.meters, self.grid.bin_hz):
@@ -100,14 +102,14 @@ class Fit:
         for k, doubt in enumerate(prior.doubts):
             covariances[:, 1 - k, k] *= 1 + doubt
         rows.solve(covariances, self.rows[: edges[-1] * WIDTH])
-        if _can_vote(frames, prior):
-            bearings = alignment.bearing_votes(
-                self.rows, edges * WIDTH, 1 / np.square(frames.weights / len(frames.weights)).sum()
-            )
-            for band in np.flatnonzero(
-                alignment.swapped_bands(self.shares, frames.weights * (frames.levels > 0), bearings)
-            ):
-                rows.swap(self.rows, edges[band] * WIDTH, edges[band + 1] * WIDTH)
+
+    def _align(self, frames: Frames) -> None:
+        edges = self.grid.edges[: self.shares.shape[1] + 1] * WIDTH
+        count = 1 / np.square(frames.weights / len(frames.weights)).sum()  # what the frames are worth in whole ones
+        bearings = alignment.bearing_votes(self.rows, edges, count)
+        swapped = alignment.swapped_bands(self.shares, frames.weights * (frames.levels > 0), bearings)
+        for band in np.flatnonzero(swapped):
+            rows.swap(self.rows, edges[band], edges[band + 1])
 
     def _measure(self) -> None:
         rows.measure(self.rows, self._mean, self.meters, self.power, self.levels)

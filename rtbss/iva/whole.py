@@ -1,6 +1,7 @@
 """The complexity fit of a whole signal, with the window that suits it."""
 
 from collections.abc import Sequence
+from statistics import mean
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,10 @@ _HELD_OUT = 4  # one part in this many
 _BANG_SECONDS = 1
 _LEAST_WEIGHT = 1e-3  # so that some frame always counts
 _LEAST_TICKS = 8  # a shorter signal is padded
-_MATRIX_BONUS = 1.0  # nats per cell: where a matrix is enough, it is far more exact than the cost shows
+_ONE_FOLD_SECONDS = 30  # from then on one held-out part is enough
+# In nats per cell:
+_LONGER_BONUS = 0.15  # for each doubling of the window, since the final fit has more frames than the trials
+_MATRIX_BONUS = 0.5  # where a matrix is enough, it is far more exact than the cost shows
 
 
 class Guide(NamedTuple):
@@ -60,13 +64,13 @@ def fit_whole(
     timing = Timing(rate, _LOOKAHEAD_TICKS * tick)
     hum, padded = HumFilter(rate), np.pad(audio, ((0, max(0, _LEAST_TICKS * tick - len(audio))), (0, 0)))
     signal = np.hstack([hum.clean(part) for part in np.array_split(padded, _LEAST_TICKS)])
-    trials = [_Trial(signal, timing, fold, guide.doubts) for fold in range(2)]
+    trials = [_Trial(signal, timing, fold, guide.doubts) for fold in range(1 + (len(audio) < _ONE_FOLD_SECONDS * rate))]
     frames, costs = {}, {}
     for indices in range(_FIRST_WINDOW, len(_WINDOW_TICKS)), range(_FIRST_WINDOW - 1, -1, -1):
         for index in indices:
             size = round(_WINDOW_TICKS[index] * tick)
             frames[size] = _framed(signal, size, rate, guide, len(audio))
-            costs[size] = sum(trial.cost(frames[size], size) for trial in trials)
+            costs[size] = mean(trial.cost(frames[size], size) for trial in trials) - _LONGER_BONUS * (index - _FIRST_WINDOW)
             if costs[size] > min(costs.values()):
                 break
         if min(costs, key=costs.__getitem__) != _WINDOW_TICKS[_FIRST_WINDOW] * tick:
@@ -76,7 +80,7 @@ def fit_whole(
     fit.improve(frames[best], _LAST_STEPS, Prior(doubts=guide.doubts))
     if _is_crossed(fit, like):
         fit.swap()
-    exact = matrix is not None and sum(trial.cost_of(matrix) for trial in trials) < costs[best] + _MATRIX_BONUS
+    exact = matrix is not None and mean(one.cost_of(matrix) - one.costs[best] for one in trials) < _MATRIX_BONUS
     if matrix is not None and exact:
         filters = own_microphone_matrix(matrix, fit.is_opposite(fit.rows_of(matrix))).astype(np.float32)
         filters = np.pad(filters[..., None], ((0, 0), (0, 0), (timing.delay, 0)))

@@ -55,7 +55,7 @@ class GradientLearner:
         if moment := self._intake.hear(tick):
             self._memory.put(moment, (moment.number - 1) % _CAPACITY)
             self._segments.add(moment.audio(2 * self._timing.tick))
-            if tick.talkers > 1 and moment.number >= _LEAST_MOMENTS:
+            if moment.number >= _LEAST_MOMENTS:
                 covariance = self._fit.hear(self._memory.frames())
                 self._descend(uniform_filter1d(covariance, _SMOOTHED_BINS[0]))
                 self._make_offer(covariance)

@@ -1,6 +1,7 @@
 """The updater's work for one tick under `auto`, `complexity` and `kma`: learn from it, and say what should play."""
 
 from rtbss.dsp.hum import without_tones
+from rtbss.methods.complexity_gradient import METHOD as GRADIENT
 from rtbss.offer import INPUT, LONE, ONE_SIGNAL, Offer
 from rtbss.stream.kma_offer import KmaOffer
 from rtbss.talkers.health import Sound
@@ -27,7 +28,8 @@ class Learner:
         models = self.models
         if moment := self._intake.hear(tick):
             models.learn(moment, tick.activity.mean(0), tick.staleness)
-            if models.due or (self._fitted.method == LONE and tick.talkers > 1):
+            newcomer = self._fitted.method == LONE and tick.talkers > 1
+            if models.due or newcomer or playing.method == GRADIENT:
                 self._fitted = self._fit(playing)
             if self.method != "complexity":
                 self._kma.hear(moment, tick.weights, self._fitted, models.fit, always=self.method == "kma")
@@ -47,4 +49,4 @@ class Learner:
         if self.method == "kma" or (self.method == "auto" and self._kma.wins):
             return self._kma.offer
         inherited = playing.separates and playing.method != "complexity"
-        return playing if inherited and self.models.evidence.min() < TUNING.ready else self._fitted
+        return playing if inherited and self.models.evidence.mean() < TUNING.ready else self._fitted

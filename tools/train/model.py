@@ -124,7 +124,7 @@ def losses(estimates, spectra, leaks, labels, tones, whole):
     # Neighbouring bands overlap, so gains that alternate would cost little at the bins that are measured.
     error = error + _SMOOTHING * opening[..., : TOP + 1].diff(n=2).square().mean()
     activity = functional.binary_cross_entropy_with_logits(estimates[..., ACTIVITY], labels[..., 0])
-    stale = functional.binary_cross_entropy_with_logits(estimates[..., STALENESS], labels[..., 1], labels[..., 2])
+    stale = functional.binary_cross_entropy_with_logits(estimates[..., STALENESS], labels[..., 1], 0.1 + labels[..., 2])
     over = (
         functional.logsigmoid(estimates[::4, :, TONE : TONE + TOP + 1]) + np.log(MOST_TONE) - tones[::4, :, : TOP + 1]
     )

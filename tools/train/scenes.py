@@ -198,6 +198,6 @@ def _equipment(rng, scene):
         mixture[m] = rng.choice([mixture[1 - m], 0 * time, 10 ** rng.uniform(-4, -2) * rng.standard_normal(FRAMES)])
         scale(~during)
         scene.rest[:] += mixture * during * chance(0.85)
-    decibels = rng.uniform(-23, 23) if chance(0.22) else rng.normal(0, 3.5 if scene.own_microphones else 1.5)
+    decibels = rng.choice([-1, 1]) * rng.uniform(6, 24) if chance(0.25) else rng.normal(0, 3.5 if scene.own_microphones else 1.5)
     gains = 10 ** (np.array([[decibels], [-decibels]]) / 40)
     scale(0.04 * gains * [[1], [-1 if chance(0.08) else 1]])

@@ -10,8 +10,8 @@ from scipy.signal import fftconvolve, welch
 
 from rtbss.evaluation import scenes
 from rtbss.evaluation.scores import score
-from rtbss.iva.whole import fit_whole
 from rtbss.methods.one_unit import SEGMENT_SECONDS, extract
+from rtbss.recording.whole import fit_whole
 
 RATE, SECONDS = 8000, 6
 TABLE_2 = {"control-loop": "17.6 / -11.1", "unconstrained": "16.1 / -8.9"}

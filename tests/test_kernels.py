@@ -127,7 +127,7 @@ def test_reweighing(rng, frames, detail):
     spectrum, levels, covariances = np.zeros((2, grid.bins), np.float32), np.zeros(2), np.zeros_like(meters)
     coder.average(found, mean)
     rows.measure(demixing, mean, meters, spectrum, levels)
-    loudness, shares = coder.reweigh(found, meters, grid.edges, grid.speech_bands, detail, covariances)
+    shares = coder.reweigh(found, meters, grid.edges, grid.speech_bands, detail, covariances)
 
     cells = matrices(found.spectra) * found.levels[:, None, None, None]
     power = np.einsum("fki,tfij,fkj->ktf", demixing, cells, demixing.conj()).real
@@ -140,7 +140,6 @@ def test_reweighing(rng, frames, detail):
     expected = np.einsum("ktf,tfij->kfij", found.weights[:, None] / (variance + 1e-4), cells)
     np.testing.assert_allclose(matrices(covariances.swapaxes(0, 1)), expected, rtol=2e-3, atol=1e-5)
     np.testing.assert_allclose(spectrum, (power * found.weights[:, None]).mean(1), rtol=1e-3, atol=1e-6)
-    np.testing.assert_allclose(loudness, frame[..., 0].T, 1e-4)
     np.testing.assert_allclose(shares, np.add.reduceat(power[0] / power.sum(0), starts, -1) / widths, atol=1e-3)
 
 

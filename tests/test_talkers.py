@@ -181,7 +181,8 @@ def test_only_people_take_outputs(run, room, intruder):
 
 @pytest.mark.parametrize("intruder", INTRUDERS)
 def test_one_person_and_a_noise_is_one_talker(intruder):
-    mixture = (seated(talk(2, SECONDS, (2, 9), (12, 24)), "podcast", 0) + INTRUDERS[intruder]()).astype(np.float32)
+    alone = with_tone([seated(talk(2, SECONDS, (0.5, 9), (12, 24)), "podcast", 0)])
+    mixture = (alone.mixture + INTRUDERS[intruder]()).astype(np.float32)
     separator = Separator(RATE)
     separator.process(mixture)
     assert separator.status().state == "one talker"

@@ -83,11 +83,11 @@ def _dot(cell: tuple, meter: tuple) -> float:
 
 def reweigh(
     frames: Frames, meters: np.ndarray, edges: np.ndarray, speech_bands: int, detail: int, covariances: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+) -> np.ndarray:
     """Fills `covariances` (groups, 2 rows, 4, 16) with Vₖ, in the bands between `edges`.
 
-    `meters`, of the same shape, turn a cross-spectrum into each output's power. Returns each frame's power at each
-    output (frames, 2), and the first output's share of each band (frames, bands).
+    `meters`, of the same shape, turn a cross-spectrum into each output's power. Returns the first output's share of
+    each band (frames, bands).
     """
     power = aligned_zeros(_BATCH, 2, (int(edges[-1]) + 2) * WIDTH)
     return _reweigh(*frames, meters, edges, speech_bands, detail, covariances, power)
@@ -104,7 +104,7 @@ def _reweigh(
     detail: int,
     covariances: np.ndarray,
     power: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> np.ndarray:
     """`power` is room for a batch of the outputs' power spectra, with a margin of one group at each end."""
     spectra, bands = shaped(spectra, (4, WIDTH)), len(edges) - 1
     meters, covariances = shaped(meters, (2, 4, WIDTH)), shaped(covariances, (2, 4, WIDTH))
@@ -135,7 +135,7 @@ def _reweigh(
                     sums_1 = _plus(sums_1, level / _variance(coarse[i, 1, band], power, i, 1, group, detail), cell)
                 _set_cell(covariances, (group, 0), sums_0)
                 _set_cell(covariances, (group, 1), sums_1)
-    return loudness, shares
+    return shares
 
 
 @inlined

@@ -50,7 +50,6 @@ class Fit:
         self.power = aligned_zeros(2, grid.bins)  # the outputs' spectra, each with a mean of 1
         self.levels = np.ones(2)  # what they were divided by
         self.meters = aligned_zeros(grid.groups, 2, 4, WIDTH)  # turn a cross-spectrum into that power
-        self.loudness = np.zeros((0, 2), np.float32)  # (frames, outputs), in the same units
         self.shares = np.zeros((0, 0), np.float32)  # (frames, bands): the first output's share of the power
         self._blind = start is None
         self._mean = aligned_zeros(grid.groups, 4, WIDTH)
@@ -94,7 +93,7 @@ class Fit:
         else:
             detail = coder.BY_BAND if self.about_to_shake else coder.BY_CELL
         self.steps += 1
-        self.loudness, self.shares = coder.reweigh(frames, meters, edges, grid.speech_bands, detail, covariances)
+        self.shares = coder.reweigh(frames, meters, edges, grid.speech_bands, detail, covariances)
         for k, direction in anchors:  # a row's covariance is ruled by the talker whom it cancels
             covariances[:, 1 - k] += direction[: edges[-1]] * (covariances[:, 1 - k, :1] + covariances[:, 1 - k, 1:2])
         if prior.smoothness:
@@ -117,7 +116,6 @@ class Fit:
     def swap(self) -> None:
         """Gives each output the other's talker."""
         rows.swap(self.rows, 0, len(self.rows))
-        self.loudness = self.loudness[:, ::-1]
         self._measure()
 
     def crossing(self) -> float:

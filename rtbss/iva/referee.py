@@ -24,6 +24,7 @@ _QUIET = 0.3  # cells this far under the mean count half, or hiss would decide
 _PAUSE = 0.1  # a tick this far under the usual level counts half
 _USUAL_TICKS = 24
 _CANCELLED = 0.06  # 12 dB under the microphone
+_EXACT = 2e-3  # of a microphone's power; with any echo, a matrix leaves more
 _DEEPEST = 1e-3  # cancelling by more than 30 dB earns nothing, so it cannot outweigh harm to the talker
 
 
@@ -40,6 +41,10 @@ class Verdict(NamedTuple):
     heard: dict[Offer, Hearing]
     weights: np.ndarray  # (frames, bands), summing to 1: how much each cell counts
     activity: float  # from 0 to 1: how much the tick counts
+
+    def is_exact(self, offer: Offer) -> bool:
+        """Whether an output has cancelled a talker completely, in some frame."""
+        return bool((self.heard[offer].cells.sum(2) < _EXACT * self.heard[INPUT].cells.sum(2)).any())
 
 
 class Referee:

@@ -20,7 +20,8 @@ class Hindsight:
         self.detector = detector.new_detector(new_bank(rate), layers, outputs, hops, hops)
         self.meter = leak.new_meter(outputs)
         self._forward, self._backward = (gains.new_gains(rate, self.hop, outputs) for _ in range(2))
-        self._wanted = self._forward.ends[None, :, 0].repeat(_LAG_HOPS, 0)  # after the last hops
+        self._plain = self._forward.ends[None, :, 0].copy()
+        self._wanted = self._plain.repeat(_LAG_HOPS + AHEAD_HOPS, 0)
         self._taken = self._done = 0  # hops
 
     def take_in(self, microphones: np.ndarray, filtered: np.ndarray, evidence: np.ndarray) -> None:
@@ -29,15 +30,16 @@ class Hindsight:
         _take_in(self.detector, self._taken, self.hop, microphones, filtered, first, evidence)
         self._taken = self._done + microphones.shape[1] // self.hop
 
-    def blended(self, microphones: np.ndarray, filtered: np.ndarray, on: bool) -> np.ndarray:
-        """Decides all but the last `AHEAD_HOPS` of what was taken in, and returns them, if `on`, with their gains."""
-        hops = microphones.shape[1] // self.hop
-        wanted = np.concatenate([self._wanted, np.empty((hops, len(filtered), 3, BANDS), np.float32)])
-        _decide(self.detector, self._done, wanted[_LAG_HOPS:])
+    def decide(self, on: bool) -> None:
+        """Finds who speaks in what was taken in, and the gains, which unless `on` only pass the filters."""
+        earlier, hops = self._wanted[-AHEAD_HOPS - _LAG_HOPS : -AHEAD_HOPS], self._taken - self._done
+        self._wanted = np.concatenate([earlier, self._plain.repeat(hops, 0)])
+        _decide(self.detector, self._done, self._wanted[_LAG_HOPS:] if on else self._plain.repeat(hops, 0))
+
+    def blended(self, microphones: np.ndarray, filtered: np.ndarray) -> np.ndarray:
+        """All but the last `AHEAD_HOPS` of what was taken in, through the gains."""
+        wanted, hops = self._wanted.copy(), self._taken - self._done
         kept = hops - AHEAD_HOPS
-        self._wanted = wanted[kept : kept + _LAG_HOPS].copy()
-        if not on:
-            return filtered[:, : kept * self.hop].copy()
         # The mean of a pass each way has no phase of its own. Only the first adds the tone, so at twice its amplitude.
         forward, backward = filtered.copy(), filtered[:, ::-1].copy()
         wanted[:, :, gains.TONE] *= 4

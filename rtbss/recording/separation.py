@@ -11,11 +11,11 @@ from scipy import fft
 from rtbss.dsp import limiter
 from rtbss.dsp.hum import HumFilter
 from rtbss.dsp.jit import realtime
-from rtbss.iva.whole import Guide, Whole, fit_whole
 from rtbss.methods import kma
 from rtbss.recording.hindsight import AHEAD_HOPS, Hindsight
 from rtbss.recording.outcome import LEAST_GAIN_DB
 from rtbss.recording.survey import Audio, Excerpt, survey
+from rtbss.recording.whole import Guide, Whole, fit_whole
 from rtbss.samples import as_frames, sane
 from rtbss.settings import Settings, check_choice, checked_rate
 from rtbss.talkers import guidance
@@ -78,10 +78,10 @@ class Separation:
 
     @property
     def helps(self) -> bool:
+        """If nobody ever pauses the leak is unknown, and the filters are trusted."""
         pairs = zip(*self.leak_db, strict=True)
-        return any(
-            after - before >= LEAST_GAIN_DB for before, after in pairs if before is not None and after is not None
-        )
+        gains = [after - before for before, after in pairs if before is not None and after is not None]
+        return self.two_talkers and max(gains, default=LEAST_GAIN_DB) >= LEAST_GAIN_DB
 
     def _fit(self, excerpts: list[Excerpt], before: Whole | None) -> tuple[Whole, np.ndarray]:
         pieces = [self._padded(one.frames.start, one.frames.stop - one.frames.start) for one in excerpts]
@@ -114,18 +114,24 @@ class Separation:
             limiter.new_limiter(self.rate),
         )
         hop = hindsight.hop
-        for start in range(0, len(self.audio), _BLOCK_HOPS * hop):
-            frames = min(_BLOCK_HOPS * hop, len(self.audio) - start)
+        for part, start, frames in self._spans(hop):
             count = frames + -frames % hop + AHEAD_HOPS * hop
             microphones, filtered = np.ascontiguousarray(self._padded(start, count).T), self.filtered(start, count)
-            part = self._part_at(start + frames // 2)
-            clean = self._without_hum(start, count) if self.parts[part].hum else microphones
-            hindsight.take_in(clean, filtered, self.parts[part].evidence)
-            talkers = hindsight.blended(clean, filtered, suppress and not self.parts[part].final)
+            clean = self._without_hum(start, count) if part.hum else microphones
+            hindsight.take_in(clean, filtered, part.evidence)
+            hindsight.decide(on=not part.final)
+            talkers = hindsight.blended(clean, filtered) if suppress else filtered[:, : -AHEAD_HOPS * hop].copy()
             _limit(ceiling, microphones, talkers)
             hindsight.measure(clean, talkers)
             yield Block(talkers.T[:frames], microphones.T[:frames], filtered.T[:frames])
         self.leak_db, self.two_talkers = leak_db(hindsight.meter), bool(hindsight.meter.talkers.all())
+
+    def _spans(self, hop: int) -> Iterator[tuple[Part, int, int]]:
+        """Each block's part, its first frame and its length. All but the last are of whole hops."""
+        starts = [part.start // hop * hop for part in self.parts]
+        for part, first, last in zip(self.parts, starts, [*starts[1:], len(self.audio)], strict=True):
+            for start in range(first, last, _BLOCK_HOPS * hop):
+                yield part, start, min(_BLOCK_HOPS * hop, last - start)
 
     def _without_hum(self, start: int, count: int) -> np.ndarray:
         """The notches settle on the second before."""

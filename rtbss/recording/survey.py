@@ -61,7 +61,7 @@ def survey(audio: Audio, rate: int, layers: Layers, progress: Callable[[float], 
     for start, stop in _spans(seats):
         weights = guidance.weights(spoken, seats == seats[(start + stop) // 2])
         excerpts = [
-            Excerpt(slice(round(first * tick), round(last * tick)), spoken[first:last], weights[first:last])
+            Excerpt(slice(round(first * tick), round(last * tick)), spoken[first:last], weights[first:last].copy())
             for first, last in _excerpts(spoken * weights[:, None], (start + stop) / 2, stop - start)
         ]
         sections.append(Section(round(start * tick), excerpts))
@@ -72,7 +72,7 @@ def _listen(
     audio: Audio, rate: int, timing: Timing, layers: Layers, progress: Callable[[float], None]
 ) -> tuple[np.ndarray, int]:
     """The detector's chances (ticks, hops, talkers, 2), and how many talkers it met. Silence fills the last tick."""
-    settings = Settings("complexity")
+    settings = Settings(suppress=False)
     path = Path(timing, settings, layers)
     updater, resampler = Updater(path, settings), soxr.ResampleStream(rate, timing.rate, 2, quality="LQ")
     held, out = np.zeros((0, 2), np.float32), np.empty((timing.tick, 2), np.float32)

@@ -21,7 +21,6 @@ _HOPELESS_TICKS = 8  # between hearings after that, while it shows no promise
 _LEAST_LEAD = 0.3
 _CONVINCED, _SURE, _MOST_EVIDENCE = 0.4, 2.0, 4.0  # it must be sure before a second talker is known
 _BONUS = 0.6  # where a matrix is enough, it is far more exact than long filters whose cost is much the same
-_EXACT = 2e-3  # of a microphone's power; with any echo, a matrix leaves more
 _LEAST_CANCELLED = 0.4  # share of a tick's cells. A lead without it is chance
 
 
@@ -52,10 +51,9 @@ class KmaOffer:
         lead = min(max(saving - hearing.cost, -1), 3 * (hearing.cancelled.sum() > _LEAST_CANCELLED)) - _LEAST_LEAD
         beaten = rival.separates and verdict.heard[rival].cost + _BONUS < hearing.cost
         self._evidence = min(max(self._evidence + verdict.activity * lead, 0), _MOST_EVIDENCE)
-        kept = hearing.cells.sum(2) / verdict.heard[INPUT].cells.sum(2)
         # A lone talker gives no evidence either way, so KMA loses its place only if it is beaten too.
         separates = self._evidence > _CONVINCED or (self.wins and not (beaten and self._evidence == 0))
-        self._exact = separates and (self._exact or bool(kept.min() < _EXACT))
+        self._exact = separates and (self._exact or verdict.is_exact(self.offer))
         self.wins = separates and (
             self._exact or (rival.separates and not beaten) or self.wins or self._evidence > _SURE
         )

@@ -188,8 +188,12 @@ def _remove_hum(state: State, count: int, fade_left: int) -> bool:
     new, old = state.mailbox.humming[playing % SLOTS], state.mailbox.humming[(playing - 1) % SLOTS]
     if not (new or (old and fade_left)):
         return False
-    hum.cancel(state.notches, scratch.delayed, scratch.cleaned, count)
-    for n in range(count if new != old else 0):
+    # The notches stop with the fade, wherever the block ends.
+    notched = count if new else min(count, fade_left)
+    hum.cancel(state.notches, scratch.delayed, scratch.cleaned, notched)
+    for n in range(notched, count):
+        scratch.cleaned[0, n], scratch.cleaned[1, n] = scratch.delayed[0, n], scratch.delayed[1, n]
+    for n in range(notched if new != old else 0):
         faded = max(fade_left - n - 1, 0) / state.fade
         for channel in range(2):
             humming = scratch.delayed[channel, n] - scratch.cleaned[channel, n]

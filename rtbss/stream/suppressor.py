@@ -66,6 +66,7 @@ def suppress(
 def forget(state: Suppressor) -> None:
     network.wipe(state.detector.network.own)
     network.wipe(state.detector.network.joint)
+    features.forget_filters(state.detector.features)
     leak.forget(state.meter)
 
 

@@ -22,6 +22,7 @@ from rtbss.timing import TICK_HOPS, Timing
 
 _POLL_SECONDS = 0.005  # the audio thread may not signal, so the updater looks
 _MOST_BEHIND = 16  # ticks; further back, an updater that cannot keep up skips to the present
+_FORGETTING_TICKS = 3  # until the detector has started afresh too
 _TIMED_TICKS = 512
 
 
@@ -47,7 +48,8 @@ class Updater:
         self.seconds: deque[float] = deque(maxlen=_TIMED_TICKS)  # of processor time, for each recent tick
         self._path, self._settings = path, settings
         self._done = 0  # ticks
-        self._restart_kma = False
+        self._restart = False
+        self._forgotten_at = -_FORGETTING_TICKS  # the tick
         self._offer = path.playing
         self.learner: Method | None = None
         self._learners: dict[object, Method] = {}  # those not in use wait, with what they have learned
@@ -72,17 +74,21 @@ class Updater:
     def _update(self) -> None:
         state = self._path.state
         if self.forget:
-            # KMA restarts a tick later, once it has been faded out.
-            self.forget, self._restart_kma, self.learner, self._offer = False, True, None, INPUT
+            self.forget, self._forgotten_at, self.learner, self._offer = False, self._done, None, INPUT
             self._learners.clear()
+            self._restart = True
             return
-        if self._restart_kma:
-            self._restart_kma = False
+        if self._restart:  # a tick later, once KMA has been faded out
+            self._restart = False
             publish(state.forgotten, observe(state.forgotten) + 1)
         self._choose_learner()
         if self.learner is None:
             self._offer = KMA
-        elif not observe(state.frozen) and (tick := self._read_tick()):
+        elif (
+            not observe(state.frozen)
+            and self._done >= self._forgotten_at + _FORGETTING_TICKS
+            and (tick := self._read_tick())
+        ):
             playing = self._offer
             if playing is KMA:
                 playing = replace(KMA, filters=own_microphone_matrix(tick.weights))

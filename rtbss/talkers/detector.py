@@ -21,6 +21,7 @@ SNAP = 0.04  # gains are stretched by this much at both ends, so that they can b
 MOST_TONE = 8.0  # times the floor, which is the least of many readings and so lies under their mean
 _TONE_SPEED = 0.04  # per hop: the room tone follows its estimate within 0.2 s, and so does not flutter
 _FILLED = 10.0  # the tone falls at once to this many times its estimate, or the microphone's present power
+_SILENCE = 1e-20  # a power: with less, the output stays digitally silent
 
 
 class Hops(NamedTuple):
@@ -98,7 +99,7 @@ def _set_gains(detector: Detector, place: int, k: int, start: int, activity: flo
     store(detector.tones, (k, start), tone)
     missing = larger(1 - opening * opening, 0) * (1 - activity)  # a talker's own voice covers the gap
     fill = smaller(tone, _FILLED * load(recent.powers, (place, k, 1, start)))
-    store(wanted, (k, gains.TONE, start), fill * missing)
+    store(wanted, (k, gains.TONE, start), larger(fill * missing - _SILENCE, 0))
 
 
 @inlined

@@ -24,6 +24,7 @@ _ECHO_SPEED = 0.08  # per hop: an output's power is also followed as slowly as a
 _DEEPER, _SHALLOWER = 0.1, 0.003  # per hop: how fast the depth to which the filters cancel is followed
 _RECENT_SPANS = 3  # the room tone is sought under the floor of the last 3 to 4.5 s
 _BANG = 1e6  # times the power of late: such a peak is soon forgotten
+_MUTE_ZEROS = 64  # in a row
 _RANGE = 3.0  # of a feature
 _TINY = 1e-13  # keeps the resonators, and their squares, clear of denormals
 _SILENT, _HUGE = 1e-22, 1e30  # powers
@@ -41,6 +42,7 @@ class Features(NamedTuple):
     spans: np.ndarray  # (outputs, floor | peak, _SPANS, BANDS): the least and the most of each span's blocks
     extremes: np.ndarray  # (outputs, floor | peak | recent floor, BANDS): those of all spans
     levels: np.ndarray  # (outputs, 3): the power of the microphone, of the filtered output, and of the peak
+    mutes: np.ndarray  # (outputs, 2): zeros in a row, and whether this block has had a mute
     hops: np.ndarray  # (1,)
 
 
@@ -57,6 +59,7 @@ def new_features(bank: Bank, outputs: int) -> Features:
         spans=spans,
         extremes=extremes,
         levels=np.zeros((outputs, 3), np.float32),
+        mutes=np.zeros((outputs, 2), np.int64),
         hops=np.zeros(1, np.int64),
     )
 
@@ -65,6 +68,11 @@ def new_features(bank: Bank, outputs: int) -> Features:
 def analyse(state: Features, microphones: np.ndarray, filtered: np.ndarray, first: int, count: int) -> None:
     """Takes `count` columns of both (outputs, frames), from `first` on."""
     for k in range(len(microphones)):
+        zeros, muted = state.mutes[k, 0], False
+        for n in range(first, first + count):
+            zeros = zeros + 1 if microphones[k, n] == 0 else 0
+            muted |= zeros > _MUTE_ZEROS
+        state.mutes[k, 0], state.mutes[k, 1] = zeros, 1 if muted else state.mutes[k, 1]
         for start in range(0, BANDS, WIDTH):
             pole, feed = pair_at(state.bank.poles, (), start), load(state.bank.feeds, (start,))
             x, y = stages_at(state.stages, (k, MICROPHONE), start), stages_at(state.stages, (k, FILTERED), start)
@@ -119,6 +127,13 @@ def start_hop(state: Features) -> None:
 
 
 @inlined
+def forget_filters(state: Features) -> None:
+    for k in range(len(state.trails)):
+        for start in range(0, BANDS, WIDTH):
+            store(state.trails, (k, _DEPTH, start), spread(0))
+
+
+@inlined
 def power(state: Features, k: int, kind: int, start: int) -> float:
     return load(state.sums, (k, kind, start)) + _SILENT
 
@@ -126,6 +141,7 @@ def power(state: Features, k: int, kind: int, start: int) -> float:
 @inlined
 def floor(state: Features, k: int, kind: int, start: int) -> float:
     """The least power that a microphone's bands have lately had."""
+    kind = kind if state.extremes[k, kind, 0] < _HUGE / 2 else _FLOOR
     lowest = load(state.extremes, (k, kind, start))
     return lowest if state.extremes[k, kind, 0] < _HUGE / 2 else power(state, k, MICROPHONE, start)
 
@@ -144,13 +160,13 @@ def _follow_extremes(state: Features, k: int) -> None:
     for kind in range(2):
         state.levels[k, kind] = _speech_power(state, state.sums, (k, kind))
     if not left:
-        # Digital silence is a mute, and says nothing of the room.
+        # A mute says nothing of the room.
         level, span = _speech_power(state, state.block, (k,)), blocks // _SPAN_BLOCKS % _SPANS
         for start in range(0, BANDS, WIDTH):
             if not blocks % _SPAN_BLOCKS:
                 store(state.spans, (k, _FLOOR, span, start), spread(_HUGE))
                 store(state.spans, (k, _PEAK, span, start), spread(0))
-            low = load(state.block, (k, start)) if level > 100 * _SILENT else spread(_HUGE)
+            low = load(state.block, (k, start)) if not state.mutes[k, 1] else spread(_HUGE)
             store(state.spans, (k, _FLOOR, span, start), smaller(low, load(state.spans, (k, _FLOOR, span, start))))
             store(state.spans, (k, _PEAK, span, start), larger(level, load(state.spans, (k, _PEAK, span, start))))
             low, high = spread(_HUGE), spread(0)
@@ -164,6 +180,7 @@ def _follow_extremes(state: Features, k: int) -> None:
             store(state.extremes, (k, _FLOOR, start), low)
             store(state.extremes, (k, _PEAK, start), high)
             store(state.block, (k, start), spread(0))
+        state.mutes[k, 1] = 0
     state.levels[k, 2] = max(state.extremes[k, _PEAK, 0], state.levels[k, MICROPHONE])
 
 

@@ -10,6 +10,7 @@ _LEAD_HOPS = 10  # powers are judged this late, so that an onset that the detect
 _HOLD = 0.93  # per hop: nor is the end of a word
 _SHARPNESS = 8  # of the weights. Where people never pause, the quietest moments must do
 _TALKER_HOPS, _PRESENCE_KEPT = 16, 0.995  # a short word makes a talker, but slips spread over an hour do not
+_DEEPEST_DB = 99  # for a track that is digitally silent
 _LEAST_HOPS = 1.0  # of weight, for a figure
 _SPEECH, _LEAK = range(2)
 _BEFORE, _AFTER, _WEIGHT = range(3)
@@ -85,7 +86,7 @@ def leak_db(meter: LeakMeter) -> tuple[Decibels, Decibels]:
     sums = meter.sums.copy()
     means = sums[..., :_WEIGHT] / (sums[..., _WEIGHT:] + 1e-30) + 1e-30
     decibels, known = (
-        10 * np.log10(means[:, _SPEECH, _AFTER] / means[:, _LEAK].T),
+        np.minimum(10 * np.log10(means[:, _SPEECH] / means[:, _LEAK]).T, _DEEPEST_DB),
         sums[..., _WEIGHT].min(1) * meter.talkers.all(),
     )
     before, after = (

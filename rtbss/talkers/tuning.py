@@ -1,4 +1,4 @@
-"""Every hand-set number by which the talkers' models are learned. Evidence is in ticks of a talker's own speech."""
+"""The hand-set numbers by which the talkers' models are learned. Evidence is in ticks of a talker's own speech."""
 
 from dataclasses import dataclass
 

@@ -64,10 +64,11 @@ def make(seed, speech, weights, taught, whole):
     crossed = not scene.own_microphones and scene.nearer[first] != first  # the first to speak takes the nearer output
     rate = int(rng.choice([RATE, 8000, 48_000], p=[0.88, 0.04, 0.08]))
     delay = 4 * rate // 1000 if rng.random() < 0.92 else int(rng.choice([0, 16])) * rate // 1000
+    method = "auto" if rng.random() < 0.6 else "complexity"
     live = Live(scene, activity, crossed if taught else None, rng)
     examples = []
     for heard in [
-        live.play(mixture + scene.hum, Timing(rate, delay), layers),
+        live.play(mixture + scene.hum, method, Timing(rate, delay), layers),
         *(_recorded(scene, mixture, layers) if whole else []),
     ]:
         crossings = np.full(HOPS, crossed) if taught or scene.own_microphones else _crossings(scene, heard, activity)
@@ -121,11 +122,11 @@ class Live:
         self._history = []
         self.unfiltered_ticks = 0  # at the start
 
-    def play(self, mixture, timing, layers):
+    def play(self, mixture, method, timing, layers):
         audio = np.ascontiguousarray(_resampled(mixture, RATE, timing.rate).T, np.float32)
-        path = Path(timing, Settings(suppress=False), layers)
-        updater = Updater(path, Settings(suppress=False))
-        updater.learner = updater._learners[None] = _Overheard(timing, self)
+        path = Path(timing, Settings(method, suppress=False), layers)
+        updater = Updater(path, Settings(method, suppress=False))
+        updater.learner = updater._learners[None] = _Overheard(timing, method, self)
         out, recent, features, floors, played = np.empty_like(audio), path.state.suppressor.detector.recent, [], [], []
         for start in range(0, len(audio), timing.tick):
             offer = path.playing
@@ -192,8 +193,8 @@ def _through(played, images, timing):
 
 
 class _Overheard(Learner):
-    def __init__(self, timing, live):
-        super().__init__(timing, "auto")
+    def __init__(self, timing, method, live):
+        super().__init__(timing, method)
         self._live = live
 
     def tick(self, tick, playing):

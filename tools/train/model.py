@@ -13,6 +13,7 @@ from rtbss.talkers.features import FEATURES, KINDS
 from rtbss.talkers.network import ACTIVITY, BAND_UNITS, BLEND, CONTEXT, ESTIMATES, OPEN, STALENESS, TONE, UNITS
 
 _LEAK_WEIGHT = 1.5
+_HARM_WEIGHT = 0.6
 _SMOOTHING = 0.1
 _JUDGED_HOPS = 16  # errors are summed over this many before they are compressed
 
@@ -114,6 +115,8 @@ def losses(estimates, spectra, leaks, labels, tones, whole):
     y_real, y_imaginary, x_real, x_imaginary, real, imaginary = spectra.flatten(2, 3).unbind(2)
     # A leak counts again: it is words on the wrong output, where another error only colours the right ones.
     leak = (a.square() + b.square()) * leaks[:, :, 0].square() + (c.square() + d.square()) * leaks[:, :, 1].square()
+    plain = (spectra[:, :, :2] - spectra[:, :, 2:]).square().sum(3) + _LEAK_WEIGHT * leaks.square()
+    plain = (plain @ _BIN_WEIGHTS).unflatten(0, (-1, _JUDGED_HOPS)).mean(1).amin(2)
     real = a * y_real - b * y_imaginary + c * x_real - d * x_imaginary - real
     imaginary = a * y_imaginary + b * y_real + c * x_imaginary + d * x_real - imaginary
     errors = (real.square() + imaginary.square() + _LEAK_WEIGHT * leak) @ _BIN_WEIGHTS
@@ -121,6 +124,8 @@ def losses(estimates, spectra, leaks, labels, tones, whole):
     # A root weighs a moment's mistake much as a whole conversation's SDR does. Logarithms refine what is good already.
     error = 4 * (errors + 1e-3).sqrt().mean() + 0.25 * (errors.mean(0) + 2e-4).log().mean()
     error = error + 0.08 * (errors + 2e-5).log().mean()
+    # Doing worse than the filters alone, or the microphone alone, counts again.
+    error = error + _HARM_WEIGHT * ((errors + 1e-4) / (plain + 1e-4)).log().relu().mean()
     # Neighbouring bands overlap, so gains that alternate would cost little at the bins that are measured.
     error = error + _SMOOTHING * opening[..., : TOP + 1].diff(n=2).square().mean()
     activity = functional.binary_cross_entropy_with_logits(estimates[..., ACTIVITY], labels[..., 0])

@@ -9,7 +9,7 @@ from voices import Voice, coloured, conversation, level, wander
 
 FRAMES = 224 * 2048  # 29 s
 _UP = np.array([0, 0, 1.0])
-_SET_UPS = {"each": 0.33, "pair": 0.6, "desk": 0.03, "no bleed": 0.04}
+_SET_UPS = {"each": 0.33, "pair": 0.56, "desk": 0.08, "no bleed": 0.03}
 
 
 class Scene(NamedTuple):
@@ -141,12 +141,15 @@ def _background(rng, room, microphones, speech, set_up):
 
     tone = sounds.noise(rng, (2, FRAMES), rng.uniform(-5, 0)) + rng.uniform(0, 1) * sounds.noise(rng, FRAMES, -5)
     tone = tone * (loud(-28, -16) if chance(0.12) else loud(-60, -30)) / tone.std()
-    tone *= 0.03 if set_up == "desk" and chance(0.6) else 1
+    if chance(0.3):  # one microphone is quieter in itself, so the floors do not tell the gains
+        tone[rng.integers(2)] *= loud(-30, -3)
+    if set_up == "desk" and chance(0.7):  # no room at all
+        return np.float32(0.03 * tone), np.zeros((2, FRAMES), np.float32)
     rest = np.zeros((2, FRAMES), np.float32)
     if chance(0.16):
         tone += from_afar(sounds.noise(rng, FRAMES, rng.uniform(-6, -1)), -32, -13)
     if chance(0.1):
-        tone[rng.integers(2)] += sounds.rumble(rng, FRAMES) * loud(-28, -3)
+        tone[rng.integers(2)] += sounds.rumble(rng, FRAMES) * loud(-28, 2)
     if chance(0.11):
         rest += from_afar(sounds.music(rng, FRAMES), -32, -14)
     if chance(0.06):
@@ -176,7 +179,7 @@ def _equipment(rng, scene):
         during = stretch(13)
         scale(~during if chance(0.7) else 1)
         hiss = rng.standard_normal((2, FRAMES)) * 10 ** rng.uniform(-4.5, -2)
-        balance = 10 ** rng.normal(0, rng.choice([0, 0.1]), (2, 1))
+        balance = 10 ** rng.normal(0, 0.02 * chance(0.3), (2, 1))
         scene.rest[:] += (jingle * balance * 10 ** rng.uniform(-0.6, 0.5) + hiss) * during
     if chance(0.04):  # microphones of different makes
         seed = rng.integers(1 << 30)
@@ -198,6 +201,10 @@ def _equipment(rng, scene):
         mixture[m] = rng.choice([mixture[1 - m], 0 * time, 10 ** rng.uniform(-4, -2) * rng.standard_normal(FRAMES)])
         scale(~during)
         scene.rest[:] += mixture * during * chance(0.85)
-    decibels = rng.choice([-1, 1]) * rng.uniform(6, 24) if chance(0.25) else rng.normal(0, 3.5 if scene.own_microphones else 1.5)
+    decibels = (
+        rng.choice([-1, 1]) * rng.uniform(6, 24)
+        if chance(0.25)
+        else rng.normal(0, 3.5 if scene.own_microphones else 1.5)
+    )
     gains = 10 ** (np.array([[decibels], [-decibels]]) / 40)
     scale(0.04 * gains * [[1], [-1 if chance(0.08) else 1]])

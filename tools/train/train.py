@@ -31,7 +31,6 @@ TAUGHT_ROUNDS = 3  # in which the engine learns from the truth, as the network k
 KEPT = 1350, 480  # live examples, and those of recordings
 STREAMS = 11, 5  # of each in a batch
 CHUNK_HOPS = 256
-PEAK_RATE = 2e-3
 LOSS_WEIGHTS = 1, 1.5, 1.5, 0.15
 
 
@@ -97,6 +96,7 @@ def main():
     parser.add_argument(
         "--start", type=Path, metavar="WEIGHTS", help="goes on from these, as after a change of filters"
     )
+    parser.add_argument("--rate", type=float, default=2e-3, help="of learning, at its peak")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("-o", "--output", type=Path, default=WEIGHTS)
     args = parser.parse_args()
@@ -123,7 +123,7 @@ def main():
                     held.append(example)
             coming = order(number + 1)
             # Slowly at first, as the few examples would be learned by heart.
-            rates = PEAK_RATE * np.minimum(np.minimum(0.02 + 6 * shares, 1), 1.52 - 1.5 * shares)
+            rates = args.rate * np.minimum(np.minimum(0.02 + 6 * shares, 1), 1.52 - 1.5 * shares)
             found = train_round(model, optimizer, streams, kept, states, rates)
             model.save(args.output)
             print(f"{time.monotonic() - started:5.0f} s, round {number + 1}: losses", found.round(3), flush=True)

@@ -12,7 +12,7 @@ from rtbss.dsp.spectra import cross_spectra, grid_of
 from rtbss.iva.coder import Frames, leveled
 from rtbss.iva.filters import causal_filters
 from rtbss.iva.fit import SURELY_CROSSED, Fit, Prior
-from rtbss.iva.referee import Referee
+from rtbss.iva.referee import Referee, Verdict
 from rtbss.methods.kma import own_microphone_matrix
 from rtbss.offer import Offer
 from rtbss.timing import Timing
@@ -70,7 +70,9 @@ def fit_whole(
         for index in indices:
             size = round(_WINDOW_TICKS[index] * tick)
             frames[size] = _framed(signal, size, rate, guide, len(audio))
-            costs[size] = mean(trial.cost(frames[size], size) for trial in trials) - _LONGER_BONUS * (index - _FIRST_WINDOW)
+            costs[size] = mean(trial.cost(frames[size], size) for trial in trials) - _LONGER_BONUS * (
+                index - _FIRST_WINDOW
+            )
             if costs[size] > min(costs.values()):
                 break
         if min(costs, key=costs.__getitem__) != _WINDOW_TICKS[_FIRST_WINDOW] * tick:
@@ -80,7 +82,7 @@ def fit_whole(
     fit.improve(frames[best], _LAST_STEPS, Prior(doubts=guide.doubts))
     if _is_crossed(fit, like):
         fit.swap()
-    exact = matrix is not None and mean(one.cost_of(matrix) - one.costs[best] for one in trials) < _MATRIX_BONUS
+    exact = matrix is not None and _is_enough(matrix, trials, best)
     if matrix is not None and exact:
         filters = own_microphone_matrix(matrix, fit.is_opposite(fit.rows_of(matrix))).astype(np.float32)
         filters = np.pad(filters[..., None], ((0, 0), (0, 0), (timing.delay, 0)))
@@ -88,6 +90,14 @@ def fit_whole(
         filters = causal_filters(fit, timing.delay, _FILTER_STEPS)
     taps = max(filters.shape[-1], 2 * timing.delay)
     return Whole(without_tones(filters, hum.tones, rate, taps), timing.delay, fit, exact, bool(hum.tones))
+
+
+def _is_enough(matrix: np.ndarray, trials: list["_Trial"], size: int) -> bool:
+    """Whether it cancels completely, and codes about as well as the fits at that window `size`."""
+    offer = Offer("kma", own_microphone_matrix(matrix))
+    verdicts = [trial.judge(offer) for trial in trials]
+    lag = mean(verdict.heard[offer].cost - trial.costs[size] for verdict, trial in zip(verdicts, trials, strict=True))
+    return lag < _MATRIX_BONUS and any(verdict.is_exact(offer) for verdict in verdicts)
 
 
 def _is_crossed(fit: Fit, like: Fit | None) -> bool:
@@ -120,12 +130,12 @@ class _Trial:
         seen = Frames(*(array[part] for array in frames))
         smoothness = 0 if start else _SMOOTHNESS / len(seen.levels)
         fit.improve(seen, _STEPS if start else _FIRST_STEPS, Prior(smoothness, self._doubts))
-        self.costs[size] = self.cost_of(causal_filters(fit, self._timing.delay, _TRIAL_FILTER_STEPS))
+        offer = Offer("complexity", causal_filters(fit, self._timing.delay, _TRIAL_FILTER_STEPS))
+        self.costs[size] = self.judge(offer).heard[offer].cost
         return self.costs[size]
 
-    def cost_of(self, filters: np.ndarray) -> float:
-        offer = Offer("complexity", filters)
-        return self._referee.judge(self._unseen, [offer]).heard[offer].cost
+    def judge(self, offer: Offer) -> Verdict:
+        return self._referee.judge(self._unseen, [offer])
 
 
 def _framed(signal: np.ndarray, size: int, rate: int, guide: Guide, length: int) -> Frames:
@@ -134,5 +144,6 @@ def _framed(signal: np.ndarray, size: int, rate: int, guide: Guide, length: int)
     count = (padded.shape[1] - size) // hop + 1
     spectra, levels = aligned_zeros(count, grid.groups, 4, WIDTH), np.zeros(count)
     cross_spectra(padded, hop, grid, spectra, levels)
-    weights = guide.weights.take(np.arange(count) * hop * len(guide.weights) // max(length, 1), mode="clip")
+    centres = signal.shape[1] - np.arange(count)[::-1] * hop
+    weights = guide.weights.take(centres * len(guide.weights) // max(length, 1), mode="clip")
     return leveled(spectra, levels, weights + _LEAST_WEIGHT, max(_OVERLAP, _BANG_SECONDS * rate // hop))

@@ -31,7 +31,7 @@ from rtbss import Separator, separate
 from rtbss.audio.simulated import SimulatedCard
 from rtbss.cli.console import unseen_console
 
-RATES = 8000, 16_000, 44_100, 48_000, 96_000, 192_000
+RATES = [8000, 16_000, 44_100, 48_000, 96_000, 192_000]
 SHORT, LONG = 20, 200  # seconds
 
 
@@ -192,7 +192,9 @@ def main():
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"{', '.join(SECTIONS)}; all by default")
     parser.add_argument("--data", type=Path, help="a folder laid out as benchmarks/corpus.py says")
     parser.add_argument("--seed", type=int, default=20)
+    parser.add_argument("--rates", type=int, nargs="+", default=RATES, metavar="HZ")
     args = parser.parse_args()
+    RATES[:] = args.rates
     if unknown := set(args.sections) - set(SECTIONS):
         parser.error(f"there is no section {unknown.pop()!r}")
     mixture = conversation(Corpus(args.data, args.seed), LONG)

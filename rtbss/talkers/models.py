@@ -80,7 +80,8 @@ class Models:
         self._choose_window(enough)
         fit, before = self.fit, self.fit.rows.copy()
         smoothness = TUNING.smoothness * max(0, 1 / enough - 1 / TUNING.smooth_evidence)
-        prior = Prior(smoothness, guidance.doubts(self.evidence), guidance.anchors(self.evidence, held))
+        doubts = guidance.doubts(self.evidence)  # while they rule, the fit is a plain prediction and needs no smoothing
+        prior = Prior(smoothness / (1 + max(doubts)), doubts, guidance.anchors(self.evidence, held))
         steps = TUNING.steps if enough < TUNING.settled or fit.about_to_shake else TUNING.steps // 2
         fit.improve(self._memory.frames(self._notes["weight"][: len(self._memory.moments)]), steps, prior)
         if self.evidence.min() > TUNING.placing and not any(

@@ -16,7 +16,7 @@ class Tuning:
     anchor_evidence: float = 30.0  # with this much still in frames, they need none
     unheard: float = 30.0  # the weight of the guess that a talker reaches their own microphone alone
     unheard_fading: float = 3.0  # nats that it loses for each tick of evidence
-    helping: float = 0.25  # the evidence for a fit is the least known talker's, and this share of the best known's
+    helping: float = 0.33  # the evidence for a fit is the least known talker's, and this share of the best known's
     windows: tuple[float, float] = 4, 35  # evidence at which the window grows to 2 and 4 ticks
     smoothness: float = 3.0  # frames' worth of likeness between neighbouring bins, which helps at first
     smooth_evidence: float = 80.0  # and is gone by then, since it blurs the nulls

@@ -39,7 +39,8 @@ class Gains(NamedTuple):
     seeds: np.ndarray  # (outputs,)
 
 
-def new_gains(rate: int, hop: int, outputs: int) -> Gains:
+def new_gains(rate: int, hop: int, outputs: int, glide: float = 1) -> Gains:
+    """A new gain is reached within that share of a hop."""
     bank = new_bank(rate, filling=True)
     ends = aligned_zeros(outputs, 2, 3, BANDS)
     ends[:, :, FILTERED] = 1
@@ -47,7 +48,7 @@ def new_gains(rate: int, hop: int, outputs: int) -> Gains:
     return Gains(
         bank=bank,
         fills=2 * bank.shares / bank.passed / new_bank(rate).passed,  # only the real half is played
-        glide=(np.sin(np.linspace(0, np.pi / 2, hop + 1)[1:]) ** 2).astype(np.float32),
+        glide=(np.sin(np.pi / 2 * np.minimum(np.arange(1, hop + 1) / (glide * hop), 1)) ** 2).astype(np.float32),
         ends=ends,
         bands=aligned_zeros(outputs, 2, BANDS),
         tones=aligned_zeros(outputs, 2, 2, BANDS),

@@ -10,7 +10,7 @@ from rtbss.dsp.lanes import WIDTH, load, total
 from rtbss.iva.fit import Fit
 from rtbss.iva.rows import squared
 
-_LEAK_WEIGHT = 3.0  # an error that lets the other talker in counts this many times one that colours our own
+_LEAK_WEIGHT = 7.0  # an error that lets the other talker in counts this many times one that colours our own
 _LEAST_LEAD, _MOST_LEAD = 0.7, 4.0  # the silent talker may come back at any moment
 _LOADING = 1e-4  # keeps the weights invertible in float32
 _LEAST_WEIGHT = 3e-3  # bins without sound still get sane gains, and the steps converge three times as fast

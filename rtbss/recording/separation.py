@@ -84,7 +84,7 @@ class Separation:
         return self.two_talkers and max(gains, default=LEAST_GAIN_DB) >= LEAST_GAIN_DB
 
     def _fit(self, excerpts: list[Excerpt], before: Whole | None) -> tuple[Whole, np.ndarray]:
-        pieces = [self._padded(one.frames.start, one.frames.stop - one.frames.start) for one in excerpts]
+        pieces = list(map(self._usable, excerpts))
         heard = pieces[0] if len(pieces) == 1 else np.concatenate(list(map(self._softened, pieces)))
         weights = np.concatenate([one.weights for one in excerpts])
         evidence = weights.astype(float) @ np.concatenate([one.spoken for one in excerpts])
@@ -95,6 +95,13 @@ class Separation:
             _learn(state, np.ascontiguousarray(second.T), np.empty((4, len(second))))
         guide = Guide(weights, guidance.doubts(evidence))
         return fit_whole(heard, self.rate, guide, before.fit if before else None, state.weights), evidence
+
+    def _usable(self, excerpt: Excerpt) -> np.ndarray:
+        count = excerpt.frames.stop - excerpt.frames.start
+        piece = self._padded(excerpt.frames.start, count)
+        if not excerpt.usable.all():
+            piece[~excerpt.usable[np.arange(count) * len(excerpt.usable) // count]] = 0
+        return piece
 
     def _softened(self, piece: np.ndarray) -> np.ndarray:
         steps = np.arange(len(piece), dtype=np.float32)

@@ -38,6 +38,7 @@ class Audio(Protocol):
 class Excerpt(NamedTuple):
     frames: slice
     spoken: np.ndarray  # (ticks, talkers): the evidence that each tick is worth
+    usable: np.ndarray  # (ticks,): not where the channels carry one signal, such as a jingle
     weights: np.ndarray  # (ticks,): 0 where someone speaks from another seat than in the section
 
 
@@ -50,10 +51,10 @@ def survey(audio: Audio, rate: int, layers: Layers, progress: Callable[[float], 
     """Sections that cover the recording, or none if it has no second talker."""
     own_rate = min(rate, _RATE)
     timing = Timing(own_rate, own_rate // 250, _THRIFT)
-    told, talkers = _listen(audio, rate, timing, layers, progress)
+    told, usable, talkers = _listen(audio, rate, timing, layers, progress)
     if talkers < 2:
         return []
-    activity, tick = told[..., ACTIVITY].mean(1), timing.tick * rate / own_rate
+    activity, tick = told[..., ACTIVITY].mean(1) * usable[:, None], timing.tick * rate / own_rate
     spoken = guidance.heard(activity)
     forgotten = guidance.forgotten(activity, told[:, -1, :, STALENESS])
     seats = np.transpose([_seats(*columns) for columns in zip(activity.T, forgotten.T, strict=True)])
@@ -61,7 +62,12 @@ def survey(audio: Audio, rate: int, layers: Layers, progress: Callable[[float], 
     for start, stop in _spans(seats):
         weights = guidance.weights(spoken, seats == seats[(start + stop) // 2])
         excerpts = [
-            Excerpt(slice(round(first * tick), round(last * tick)), spoken[first:last], weights[first:last].copy())
+            Excerpt(
+                slice(round(first * tick), round(last * tick)),
+                spoken[first:last],
+                usable[first:last],
+                weights[first:last].copy(),
+            )
             for first, last in _excerpts(spoken * weights[:, None], (start + stop) / 2, stop - start)
         ]
         sections.append(Section(round(start * tick), excerpts))
@@ -70,13 +76,14 @@ def survey(audio: Audio, rate: int, layers: Layers, progress: Callable[[float], 
 
 def _listen(
     audio: Audio, rate: int, timing: Timing, layers: Layers, progress: Callable[[float], None]
-) -> tuple[np.ndarray, int]:
-    """The detector's chances (ticks, hops, talkers, 2), and how many talkers it met. Silence fills the last tick."""
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """The detector's chances (ticks, hops, talkers, 2), which ticks are usable, and how many talkers it met."""
     settings = Settings(suppress=False)
     path = Path(timing, settings, layers)
     updater, resampler = Updater(path, settings), soxr.ResampleStream(rate, timing.rate, 2, quality="LQ")
     held, out = np.zeros((0, 2), np.float32), np.empty((timing.tick, 2), np.float32)
     told: list[np.ndarray] = []
+    faulty: list[bool] = []
     for start in range(0, len(audio), rate):
         piece, last = audio[start : start + rate], start + rate >= len(audio)
         held = np.concatenate([held, resampler.resample_chunk(piece, last) if rate != timing.rate else piece])
@@ -85,9 +92,12 @@ def _listen(
             run(path.address, held[: timing.tick], out)
             updater.catch_up()
             told.append(chances(path.state.suppressor, len(told) * TICK_HOPS, (len(told) + 1) * TICK_HOPS))
+            faulty.append(updater.learner is not None and updater.learner.state == "one signal")
             held = held[timing.tick :]
         progress(start / len(audio))
-    return np.array(told, np.float32).reshape(-1, TICK_HOPS, 2, 2), int(path.state.suppressor.meter.talkers.sum())
+    usable = np.convolve([*faulty, False], np.ones(3))[1:-2] == 0  # nor are the ticks in which a fault comes and goes
+    talkers = int(path.state.suppressor.meter.talkers.sum())
+    return np.array(told, np.float32).reshape(-1, TICK_HOPS, 2, 2), usable, talkers
 
 
 def _seats(activity: np.ndarray, forgotten: np.ndarray) -> np.ndarray:

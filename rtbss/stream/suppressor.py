@@ -11,6 +11,7 @@ from rtbss.talkers import detector, features, leak, network
 from rtbss.timing import TICK_HOPS, Timing
 
 _TOLD_HOPS = 1024  # outlasts the ring of input
+_GLIDE = 0.4  # of a hop: a gain that arrives early saves more of an onset
 _METERED_HOPS = 500  # 4 s of each talker's speech
 
 
@@ -25,7 +26,7 @@ class Suppressor(NamedTuple):
 def new_suppressor(timing: Timing, outputs: int, layers: network.Layers) -> Suppressor:
     return Suppressor(
         detector=detector.new_detector(new_bank(timing.rate), layers, outputs, TICK_HOPS, _TOLD_HOPS),
-        gains=gains.new_gains(timing.rate, timing.hop, outputs),
+        gains=gains.new_gains(timing.rate, timing.hop, outputs, _GLIDE),
         meter=leak.new_meter(outputs, _METERED_HOPS),
         met=np.zeros((_TOLD_HOPS, outputs), bool),
         hops_on=np.zeros(1, np.int64),

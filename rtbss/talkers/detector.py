@@ -19,6 +19,7 @@ from rtbss.talkers.network import BLEND, ESTIMATES, OPEN, TONE, UNITS, Layers, s
 ACTIVITY, STALENESS = range(2)  # the two chances that are told of each talker
 SNAP = 0.04  # gains are stretched by this much at both ends, so that they can be exactly 0 or 1
 MOST_TONE = 8.0  # times the floor, which is the least of many readings and so lies under their mean
+_TONE_LIFT = 1.2  # the estimate is a median, and a hole is heard sooner than a little more tone
 _TONE_SPEED = 0.04  # per hop: the room tone follows its estimate within 0.2 s, and so does not flutter
 _FILLED = 10.0  # the tone falls at once to this many times its estimate, or the microphone's present power
 _SILENCE = 1e-20  # a power: with less, the output stays digitally silent
@@ -59,6 +60,9 @@ def new_detector(bank: Bank, layers: Layers, outputs: int, hops: int, told_hops:
 def take_in(detector: Detector, hop: int, evidence: np.ndarray, looks_ahead: bool) -> None:
     """Ends hop number `hop`, whose samples `features.analyse` has had."""
     state, recent, place = detector.features, detector.recent, hop % len(detector.recent.features)
+    if features.restart_after_patch(state):
+        network.wipe(detector.network.own)
+        network.wipe(detector.network.joint)
     features.end_hop(state, evidence, looks_ahead, recent.features[place])
     network.listen(detector.network, recent.features[place], recent.summaries[place])
     for k in range(len(evidence)):
@@ -93,7 +97,11 @@ def _set_gains(detector: Detector, place: int, k: int, start: int, activity: flo
     opening, blend = _snapped(load(estimates, (k, OPEN + start))), _snapped(load(estimates, (k, BLEND + start)))
     store(wanted, (k, gains.FILTERED, start), opening * blend)
     store(wanted, (k, gains.MICROPHONE, start), opening * (1 - blend))
-    estimated = load(recent.powers, (place, k, 0, start)) * sigmoid(load(estimates, (k, TONE + start))) * MOST_TONE
+    estimated = (
+        load(recent.powers, (place, k, 0, start))
+        * sigmoid(load(estimates, (k, TONE + start)))
+        * (MOST_TONE * _TONE_LIFT)
+    )
     tone = load(detector.tones, (k, start))
     tone = smaller(tone + (estimated - tone) * _TONE_SPEED, _FILLED * estimated)
     store(detector.tones, (k, start), tone)

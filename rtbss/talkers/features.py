@@ -25,6 +25,8 @@ _DEEPER, _SHALLOWER = 0.1, 0.003  # per hop: how fast the depth to which the fil
 _RECENT_SPANS = 3  # the room tone is sought under the floor of the last 3 to 4.5 s
 _BANG = 1e6  # times the power of late: such a peak is soon forgotten
 _MUTE_ZEROS = 64  # in a row
+_SAME, _SAME_BAND, _SAME_HOPS = 1e-4, 4, 30  # microphones that differ by less, from this band on, for this long
+_DIFFERENT = 0.03  # of their power
 _RANGE = 3.0  # of a feature
 _TINY = 1e-13  # keeps the resonators, and their squares, clear of denormals
 _SILENT, _HUGE = 1e-22, 1e30  # powers
@@ -43,6 +45,7 @@ class Features(NamedTuple):
     extremes: np.ndarray  # (outputs, floor | peak | recent floor, BANDS): those of all spans
     levels: np.ndarray  # (outputs, 3): the power of the microphone, of the filtered output, and of the peak
     mutes: np.ndarray  # (outputs, 2): zeros in a row, and whether this block has had a mute
+    doubled: np.ndarray  # (1,): hops in a row in which all microphones had one signal
     hops: np.ndarray  # (1,)
 
 
@@ -60,6 +63,7 @@ def new_features(bank: Bank, outputs: int) -> Features:
         extremes=extremes,
         levels=np.zeros((outputs, 3), np.float32),
         mutes=np.zeros((outputs, 2), np.int64),
+        doubled=np.zeros(1, np.int64),
         hops=np.zeros(1, np.int64),
     )
 
@@ -124,6 +128,30 @@ def start_hop(state: Features) -> None:
         for kind in range(5):
             for start in range(0, BANDS, WIDTH):
                 store(state.sums, (k, kind, start), load(state.sums, (k, kind, start)) * _CARRIED)
+
+
+@inlined
+def restart_after_patch(state: Features) -> bool:
+    """A jingle or a tone that is patched into every channel says nothing of the room, so all starts anew after it."""
+    others, power_sum = len(state.sums) - 1, 0.0
+    for k in range(others + 1):
+        power_sum += total(power(state, k, MICROPHONE, _SAME_BAND))
+    shared = total(load(state.sums, (0, _CROSS_REAL, _SAME_BAND))) * (others + 1) / others
+    same = abs(power_sum - shared) < _SAME * power_sum
+    # The sums ring on, so the room is back only once the microphones clearly differ.
+    returns = state.doubled[0] > _SAME_HOPS and abs(power_sum - shared) > _DIFFERENT * power_sum
+    state.doubled[0] = 0 if returns else state.doubled[0] + 1 if same or state.doubled[0] > _SAME_HOPS else 0
+    if returns:
+        state.hops[0] = 0
+        for k in range(others + 1):
+            for start in range(0, BANDS, WIDTH):
+                store(state.block, (k, start), spread(0))
+                for kind in range(3):
+                    store(state.extremes, (k, kind, start), spread(0 if kind == _PEAK else _HUGE))
+                for span in range(_SPANS):
+                    store(state.spans, (k, _FLOOR, span, start), spread(_HUGE))
+                    store(state.spans, (k, _PEAK, span, start), spread(0))
+    return returns
 
 
 @inlined

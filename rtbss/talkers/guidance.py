@@ -21,7 +21,7 @@ def suspicion(staleness: np.ndarray) -> np.ndarray:
 
 def forgotten(activity: np.ndarray, staleness: np.ndarray) -> np.ndarray:
     """The nats by which a tick lowers all older evidence of each talker. Time passes only for those who speak."""
-    return np.maximum(activity - TUNING.least_activity, 0) * TUNING.forgetting * suspicion(staleness)
+    return np.maximum(activity - TUNING.present, 0) * TUNING.forgetting * suspicion(staleness)
 
 
 def weights(spoken: np.ndarray, kept: np.ndarray, suspicion: np.ndarray | float = 0) -> np.ndarray:

@@ -16,13 +16,13 @@ _FLAT_TOP = 2e-3  # share of samples at the very peak that only clipping explain
 _BANG = 2.5  # times the highest peak of the last seconds
 _BANG_TICKS = 2  # what lasts longer is the new level
 _PEAK_TICKS = 40
-_SAME = 3e-5  # of the power: channels that differ by less carry one signal
+_SAME = 1e-3  # of the power: channels that differ by less carry one signal
 
 
 class Sound(enum.Enum):
     USABLE = enum.auto()
     ONE_SIGNAL = enum.auto()  # a dead microphone, no bleed, or the same signal on both channels
-    SPOILED = enum.auto()  # by clipping or a bang
+    SPOILED = enum.auto()  # by clipping, a bang, or the end of one signal
 
 
 class Health:
@@ -44,7 +44,8 @@ class Health:
         elif first == 0 or second == 0 or difference < _SAME * first:
             self.sound = Sound.ONE_SIGNAL
         elif swings.min() > _STEADY:
-            self.sound = Sound.SPOILED if self._is_bang(block) or is_clipped(block) else Sound.USABLE
+            spoiled = self._is_bang(block) or is_clipped(block) or self.sound is Sound.ONE_SIGNAL
+            self.sound = Sound.SPOILED if spoiled else Sound.USABLE
         elif swings.max() > _LIVELY:
             self.sound = Sound.ONE_SIGNAL
         elif self.sound is not Sound.ONE_SIGNAL:

@@ -108,12 +108,16 @@ class Models:
                 values[:] = values[..., ::-1]
 
     def _worth(self) -> np.ndarray:
-        """Moments age in each talker's own time, so a monologue cannot push out the listener's."""
+        """As a share of its talker's, aged in their own time: a monologue cannot push out the listener's moments."""
         notes = self._notes[: len(self._memory.moments)]
-        return notes["weight"] * (notes["spoken"] / (1 + (self._clocks - notes["clocks"]) / TUNING.capacity)).max(1)
+        shares = notes["spoken"] / (notes["weight"] @ notes["spoken"] + 1)
+        return notes["weight"] * (shares / (1 + (self._clocks - notes["clocks"]) / TUNING.capacity)).max(1)
 
     def _prune(self) -> None:
-        for place in np.flatnonzero(self._worth() < TUNING.least_worth)[::-1][: len(self._memory.moments) - 1]:
+        notes = self._notes[: len(self._memory.moments)]
+        for place in np.flatnonzero(notes["weight"] * notes["spoken"].max(1) < TUNING.least_worth)[::-1][
+            : len(self._memory.moments) - 1
+        ]:
             self._memory.drop(place)
             last = len(self._memory.moments)
             self._notes[place] = self._notes[last]

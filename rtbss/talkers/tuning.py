@@ -7,18 +7,18 @@ from dataclasses import dataclass
 class Tuning:
     least_activity: float = 0.15  # as a tick's mean. With less, nobody speaks and nothing is learned
     capacity: int = 160  # ticks in memory: 20 s. More gain little, and each costs time
-    least_staleness: float = 0.12  # less is the detector's uncertainty
-    forgetting: float = 1.1  # nats for each tick of a talker's speech, while their model is surely out of date
+    least_staleness: float = 0.22  # less is the detector's uncertainty
+    forgetting: float = 6.0  # nats for each tick of a talker's speech, while their model is surely out of date
     grace: int = 9  # the latest ticks are spared, as the detector takes that long to notice a move
     least_worth: float = 0.02  # of a tick in memory; with less it is dropped
-    present: float = 0.3  # share of a tick from which a talker's move spoils all of it
-    anchor: float = 10.0  # ticks that a talker's last direction is worth, once their frames are gone
+    present: float = 0.3  # share of a tick from which a talker is surely in it
+    anchor: float = 30.0  # ticks that a talker's last direction is worth, once their frames are gone
     anchor_evidence: float = 30.0  # with this much still in frames, they need none
     unheard: float = 30.0  # the weight of the guess that a talker reaches their own microphone alone
     unheard_fading: float = 3.0  # nats that it loses for each tick of evidence
     helping: float = 0.33  # the evidence for a fit is the least known talker's, and this share of the best known's
     windows: tuple[float, float] = 4, 35  # evidence at which the window grows to 2 and 4 ticks
-    smoothness: float = 3.0  # frames' worth of likeness between neighbouring bins, which helps at first
+    smoothness: float = 2.0  # frames' worth of likeness between neighbouring bins, which helps at first
     smooth_evidence: float = 80.0  # and is gone by then, since it blurs the nulls
     novelty: float = 1 / 20  # the share of a talker's evidence that must be new for an update
     steps: int = 4  # of the fit, for each update

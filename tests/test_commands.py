@@ -56,7 +56,7 @@ def test_integers_never_wrap_around(tmp_path):
     sf.write(tmp_path / "loud.wav", 20 * ROOM.mixture[:4000], RATE, "FLOAT")
     result = rtbss("replay", tmp_path / "loud.wav", "-o", tmp_path / "out.wav", "--format", "s16le", "--speed", 0)
     assert "clipped" in result.stderr
-    np.testing.assert_allclose(read(tmp_path / "out.wav"), (20 * ROOM.mixture[:4000]).clip(-1, 1), atol=1e-4)
+    np.testing.assert_allclose(read(tmp_path / "out.wav"), separated(20 * ROOM.mixture[:4000]).clip(-1, 1), atol=1e-4)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

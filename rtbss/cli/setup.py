@@ -44,7 +44,7 @@ def announce_compiling() -> None:
         def on_start(self, happening: Any) -> None:
             if not self.announced and happening.data["dispatcher"].py_func.__module__.startswith("rtbss"):
                 self.announced = True
-                complain("compiling for this machine, once: it takes up to half a minute")
+                complain("compiling for this machine, once: it takes up to a minute")
 
         def on_end(self, happening: Any) -> None:
             """Nothing to say."""

@@ -8,7 +8,7 @@ class Tuning:
     least_activity: float = 0.15  # as a tick's mean. With less, nobody speaks and nothing is learned
     capacity: int = 160  # ticks in memory: 20 s. More gain little, and each costs time
     least_staleness: float = 0.22  # less is the detector's uncertainty
-    forgetting: float = 6.0  # nats for each tick of a talker's speech, while their model is surely out of date
+    forgetting: float = 4.5  # nats for each tick of a talker's speech, while their model is surely out of date
     grace: int = 9  # the latest ticks are spared, as the detector takes that long to notice a move
     least_worth: float = 0.02  # of a tick in memory; with less it is dropped
     present: float = 0.3  # share of a tick from which a talker is surely in it

@@ -1,7 +1,6 @@
 """Scores offers by the code length of audio that they have not been fitted to. Only 0 to 4 kHz is judged."""
 
 import math
-from collections import deque
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -21,9 +20,6 @@ BANDS = 32  # of 125 Hz
 BAND_BINS = _FRAME // 2 // BANDS
 _WINDOW = (np.sin(np.pi * np.arange(_FRAME) / _FRAME) ** 2).astype(np.float32)
 _QUIET = 0.3  # cells this far under the mean count half, or hiss would decide
-_PAUSE = 0.1  # a tick this far under the usual level counts half
-_USUAL_TICKS = 24
-_CANCELLED = 0.06  # 12 dB under the microphone
 _EXACT = 2e-3  # of a microphone's power; with any echo, a matrix leaves more
 _DEEPEST = 1e-3  # cancelling by more than 30 dB earns nothing, so it cannot outweigh harm to the talker
 
@@ -32,15 +28,11 @@ class Hearing(NamedTuple):
     """One offer's outputs over one tick."""
 
     cells: np.ndarray  # (2 outputs, frames, bands): power
-    bins: np.ndarray  # (4, bins): cross-spectra, summed over the frames
     cost: float  # code length, in nats per loud cell, less the untouched input's
-    cancelled: np.ndarray  # (2 outputs,): the share of loud cells in which the output has cancelled whoever speaks
 
 
 class Verdict(NamedTuple):
     heard: dict[Offer, Hearing]
-    weights: np.ndarray  # (frames, bands), summing to 1: how much each cell counts
-    activity: float  # from 0 to 1: how much the tick counts
 
     def is_exact(self, offer: Offer) -> bool:
         """Whether an output has cancelled a talker completely, in some frame."""
@@ -59,21 +51,17 @@ class Referee:
         hz = bins * timing.rate / self._size
         self._band = (((hz - 70) / 60).clip(0, 1) * ((self._bins - bins) / (self._bins / 32)).clip(0, 1)).astype("f")
         self._responses: WeakKeyDictionary[Offer, tuple[np.ndarray, np.ndarray]] = WeakKeyDictionary()
-        self._levels: deque[float] = deque(maxlen=_USUAL_TICKS)
 
     def judge(self, audio: np.ndarray, offers: list[Offer]) -> Verdict:
         """What the untouched input and each offer make of the last tick of `audio` (2, samples)."""
         offers = [INPUT, *offers]
         responses, volumes = zip(*map(self._response, offers), strict=True)
         heard, scale = _band_limited(audio, self._band)
-        cells, bins = np.empty((len(offers), 2, self._frames, BANDS)), np.empty((len(offers), 4, BANDS * BAND_BINS))
+        cells = np.empty((len(offers), 2, self._frames, BANDS))
         for number, response in enumerate(responses):
-            _hear(response, heard, 1 / scale**2, cells[number], bins[number])
-        weights, costs, cancelled, level = _code_lengths(cells, np.array(volumes))
-        self._levels.append(level)
-        activity = level / (level + _PAUSE * sum(self._levels) / len(self._levels))
-        hearings = map(Hearing, cells, bins, costs.tolist(), cancelled)
-        return Verdict(dict(zip(offers, hearings, strict=True)), weights, activity)
+            _hear(response, heard, 1 / scale**2, cells[number])
+        hearings = map(Hearing, cells, _code_lengths(cells, np.array(volumes)).tolist())
+        return Verdict(dict(zip(offers, hearings, strict=True)))
 
     def _response(self, offer: Offer) -> tuple[np.ndarray, np.ndarray]:
         if offer not in self._responses:
@@ -113,8 +101,8 @@ def _volumes(response: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _hear(response: np.ndarray, heard: np.ndarray, scale: float, cells: np.ndarray, bins: np.ndarray) -> None:
-    """Fills in one offer's `cells` and `bins`, as in `Hearing`."""
+def _hear(response: np.ndarray, heard: np.ndarray, scale: float, cells: np.ndarray) -> None:
+    """Fills in one offer's `cells`, as in `Hearing`."""
     outputs, count = np.empty((1, 2, heard.shape[1]), np.complex64), cells.shape[1]
     for k in range(2):
         for f in range(heard.shape[1]):
@@ -125,29 +113,21 @@ def _hear(response: np.ndarray, heard: np.ndarray, scale: float, cells: np.ndarr
         samples = signal[0, signal.shape[1] - (count + 1 - t) * _HOP :]
         for n in range(_FRAME):
             frames[t, 0, n], frames[t, 1, n] = samples[n].real * _WINDOW[n], samples[n].imag * _WINDOW[n]
-    spectra, powers = spectra_of(frames, _FRAME, BANDS * BAND_BINS), np.empty((4, BANDS * BAND_BINS), np.float32)
-    bins[:] = 0
+    spectra = spectra_of(frames, _FRAME, BANDS * BAND_BINS)
     for t in range(count):
-        for f in range(BANDS * BAND_BINS):
-            u, v = spectra[t, 0, f], spectra[t, 1, f]
-            cross = u * v.conjugate()
-            powers[0, f], powers[1, f], powers[2, f], powers[3, f] = squared(u), squared(v), cross.real, cross.imag
-        for part in range(4):
-            for f in range(BANDS * BAND_BINS):
-                bins[part, f] += powers[part, f] * scale
         for k in range(2):
             for band in range(BANDS):
                 power = np.float32(1e-18)
                 for f in range(BAND_BINS):
-                    power += powers[k, band * BAND_BINS + f]
+                    power += squared(spectra[t, k, band * BAND_BINS + f])
                 cells[k, t, band] = power * scale
 
 
 @kernel
-def _code_lengths(cells: np.ndarray, volumes: np.ndarray) -> tuple:
-    """The cells' weights, each offer's cost and cancelled shares, and the level. The first offer is the input."""
+def _code_lengths(cells: np.ndarray, volumes: np.ndarray) -> np.ndarray:
+    """Each offer's cost. The first offer is the input."""
     first, second = cells[0, 0].mean(), cells[0, 1].mean()
-    weights, costs, cancelled = np.empty(cells.shape[2:]), np.zeros(len(cells)), np.zeros((len(cells), 2))
+    weights, costs = np.empty(cells.shape[2:]), np.zeros(len(cells))
     for t in range(len(weights)):
         for band in range(BANDS):
             u, v = cells[0, 0, t, band], cells[0, 1, t, band]
@@ -157,7 +137,4 @@ def _code_lengths(cells: np.ndarray, volumes: np.ndarray) -> tuple:
                 kept = cells[offer, 0, t, band] / u, cells[offer, 1, t, band] / v
                 change = np.log((kept[0] + _DEEPEST) * (kept[1] + _DEEPEST))
                 costs[offer] += weights[t, band] * (change - volumes[offer, band])
-                for k in range(2):
-                    cancelled[offer, k] += weights[t, band] * (kept[k] < _CANCELLED)
-    scale = 1 / weights.sum()
-    return weights * scale, costs * scale, cancelled * scale, np.sqrt(first * second)
+    return costs / weights.sum()

@@ -1,62 +1,54 @@
 """KMA's matrix as an offer, and whether it is enough: the channels may be mixed by gains alone, as on a desk.
 
-With close microphones, any matrix that takes out what they have in common codes shorter than the input, yet leaves
-both talkers on both outputs. So KMA may play only once it has beaten the input with that saving allowed for.
+Then each row wipes out the cells in which its talker is alone. In a room, echoes leave a matrix almost no such cells,
+except for one talker who is as far from both microphones. So one row alone must show many more.
 """
 
 import numpy as np
 
 from rtbss.dsp.jit import kernel
+from rtbss.dsp.lanes import WIDTH, aligned_zeros
+from rtbss.dsp.spectra import Grid, cross_spectra, grid_of
 from rtbss.iva.fit import Fit
 from rtbss.iva.memory import Moment
-from rtbss.iva.referee import BAND_BINS, BANDS, Referee
 from rtbss.methods.kma import own_microphone_matrix
 from rtbss.offer import INPUT, Offer
-from rtbss.timing import Timing
+from rtbss.timing import WINDOW_TICKS, Timing
 
-_MEMORY = 0.8  # of the input's covariance, per tick
-_EAGER_TICKS = 24  # at the start, in which it is always heard
-_HOPELESS_TICKS = 8  # between hearings after that, while it shows no promise
-# In nats per cell:
-_LEAST_LEAD = 0.3
-_CONVINCED, _SURE, _MOST_EVIDENCE = 0.4, 2.0, 4.0  # it must be sure before a second talker is known
-_BONUS = 0.6  # where a matrix is enough, it is far more exact than long filters whose cost is much the same
-_LEAST_CANCELLED = 0.4  # share of a tick's cells. A lead without it is chance
+_JUDGED_BINS = 8, 128  # 250 Hz to 4 kHz. Lower, close microphones hear the same
+_CELL_BINS = 4  # a single bin cancels by chance
+_CANCELLED, _WIPED_OUT = 1e-2, 1e-3  # of a cell's power
+_TELLING_SHARE = 0.01  # of the cells; chance gives up to 0.004
+_SURE_SHARE = 0.05  # that one row must wipe out, while the other shows nothing
+_EXACT_SHARE = 0.25  # of the cancelled cells, that are wiped out too. A very dry room gives 0.15
+_PATIENCE = 16  # moments in which it plays on without wiping out anything
+_EAGER_MOMENTS = 24  # at the start, while it still converges and the filters are no match for it
+_REST = 4  # moments between judgements after that
 
 
 class KmaOffer:
     def __init__(self, timing: Timing) -> None:
-        self._referee = Referee(timing, timing.taps)
-        self.ticks = max(self._referee.ticks, 4)  # that each moment must reach back
         self.offer = Offer("kma", np.eye(2))
-        self.wins = False
-        self._exact = False  # it cancels completely, and leaves the gains nothing to do
-        self._evidence = 0.0
-        self._covariance = np.zeros((4, BANDS))
+        self._grid = grid_of(timing.tick // 4, timing.rate)
+        self._patience = 0
+
+    @property
+    def wins(self) -> bool:
+        return self._patience > 0
 
     def hear(self, moment: Moment, weights: np.ndarray, rival: Offer, fit: Fit, always: bool) -> None:
-        """Judges the last matrix on a `moment` that it has not heard, and takes the next, with the outputs of `fit`."""
-        eager = always or self.wins or self._evidence > 0 or moment.number < _EAGER_TICKS
-        if eager or moment.number % _HOPELESS_TICKS == 0:
-            self._judge(moment, rival)
-        if eager or (moment.number + 1) % _HOPELESS_TICKS == 0:
-            swapped = self.offer.swapped if self.wins or always else _needs_swap(weights, rival, fit)
-            self.offer = Offer("kma", own_microphone_matrix(weights, swapped), swapped, final=self._exact)
-
-    def _judge(self, moment: Moment, rival: Offer) -> None:
-        audio = np.concatenate(moment.blocks[-self._referee.ticks :], axis=1)
-        verdict = self._referee.judge(audio, [self.offer] + [rival] * rival.separates)
-        saving = _decorrelation(verdict.heard[INPUT].bins, verdict.weights, self._covariance)
-        hearing = verdict.heard[self.offer]
-        lead = min(max(saving - hearing.cost, -1), 3 * (hearing.cancelled.sum() > _LEAST_CANCELLED)) - _LEAST_LEAD
-        beaten = rival.separates and verdict.heard[rival].cost + _BONUS < hearing.cost
-        self._evidence = min(max(self._evidence + verdict.activity * lead, 0), _MOST_EVIDENCE)
-        # A lone talker gives no evidence either way, so KMA loses its place only if it is beaten too.
-        separates = self._evidence > _CONVINCED or (self.wins and not (beaten and self._evidence == 0))
-        self._exact = separates and (self._exact or verdict.is_exact(self.offer))
-        self.wins = separates and (
-            self._exact or (rival.separates and not beaten) or self.wins or self._evidence > _SURE
-        )
+        """Takes KMA's matrix at the end of `moment`, and gives it the outputs of `fit`."""
+        swapped = self.offer.swapped if self.wins or always else None
+        self._patience = max(self._patience - 1, 0)
+        eager = moment.number < _EAGER_MOMENTS
+        if eager or moment.number % _REST == 0:
+            cancelled, wiped_out = _shares(_spectra(moment, self._grid), weights)
+            exact = (wiped_out > np.maximum(_TELLING_SHARE, _EXACT_SHARE * cancelled * (not eager))).any()
+            if exact and (self.wins or cancelled.min() > _TELLING_SHARE or wiped_out.max() > _SURE_SHARE):
+                self._patience = _PATIENCE
+        if swapped is None:
+            swapped = _needs_swap(weights, rival, fit)
+        self.offer = Offer("kma", own_microphone_matrix(weights, swapped), swapped, final=self.wins)
 
 
 def _needs_swap(weights: np.ndarray, rival: Offer, fit: Fit) -> bool:
@@ -65,14 +57,28 @@ def _needs_swap(weights: np.ndarray, rival: Offer, fit: Fit) -> bool:
     return fit.is_opposite(fit.rows_of(weights))
 
 
+def _spectra(moment: Moment, grid: Grid) -> np.ndarray:
+    audio, hop = np.concatenate(moment.blocks[-WINDOW_TICKS:], axis=1), grid.size // 2
+    count = (audio.shape[1] - grid.size) // hop + 1
+    spectra = aligned_zeros(count, grid.groups, 4, WIDTH)
+    cross_spectra(audio, hop, grid, spectra, np.zeros(count))
+    return spectra
+
+
 @kernel
-def _decorrelation(bins: np.ndarray, weights: np.ndarray, covariance: np.ndarray) -> float:
-    """What predicting one microphone from the other, band by band, adds to the code length. Updates `covariance`."""
-    saving = 0.0
-    for band in range(BANDS):
-        for part in range(4):
-            latest = bins[part, band * BAND_BINS : (band + 1) * BAND_BINS].sum()
-            covariance[part, band] = _MEMORY * covariance[part, band] + latest
-        uu, vv, real, imaginary = covariance[0, band], covariance[1, band], covariance[2, band], covariance[3, band]
-        saving += weights[:, band].sum() * np.log(max(1 - (real**2 + imaginary**2) / (uu * vv + 1e-200), 1e-3))
-    return saving
+def _shares(spectra: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(cancelled | wiped out, rows): the share of cells."""
+    first, last = _JUDGED_BINS[0], min(_JUDGED_BINS[1], spectra.shape[1] * WIDTH)
+    counts = np.zeros((2, 2))
+    for frame in spectra:
+        for start in range(first, last, _CELL_BINS):
+            uu = vv = uv = 0.0
+            for f in range(start, start + _CELL_BINS):
+                group, lane = divmod(f, WIDTH)
+                uu, vv, uv = uu + frame[group, 0, lane], vv + frame[group, 1, lane], uv + frame[group, 2, lane]
+            for k in range(2):
+                uncancelled = weights[k, 0] ** 2 * uu + weights[k, 1] ** 2 * vv
+                left = uncancelled + 2 * weights[k, 0] * weights[k, 1] * uv
+                counts[0, k] += left < _CANCELLED * uncancelled
+                counts[1, k] += left < _WIPED_OUT * uncancelled
+    return counts * _CELL_BINS / (len(spectra) * (last - first))

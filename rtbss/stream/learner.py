@@ -8,7 +8,7 @@ from rtbss.talkers.health import Sound
 from rtbss.talkers.intake import Intake, Tick
 from rtbss.talkers.models import Models
 from rtbss.talkers.tuning import TUNING
-from rtbss.timing import Timing
+from rtbss.timing import WINDOW_TICKS, Timing
 
 
 class Learner:
@@ -16,7 +16,7 @@ class Learner:
         self.method = method  # may be changed between ticks
         self.models = Models(timing, talkers)
         self._timing, self._kma = timing, KmaOffer(timing)
-        self._intake = Intake(timing, self._kma.ticks)
+        self._intake = Intake(timing, WINDOW_TICKS)
         self._fitted = self._chosen = INPUT
 
     @property
@@ -36,7 +36,8 @@ class Learner:
             self._chosen = self._choose(playing)
         elif playing is not ONE_SIGNAL:
             self._chosen = playing
-        return ONE_SIGNAL if self._intake.sound is Sound.ONE_SIGNAL else self._chosen
+        # On a desk, a talker who is panned to the centre or to one side is one signal too, until the other speaks.
+        return ONE_SIGNAL if self._intake.sound is Sound.ONE_SIGNAL and not self._kma.wins else self._chosen
 
     def _fit(self, playing: Offer) -> Offer:
         models, timing = self.models, self._timing

@@ -20,6 +20,8 @@ _FLOOR = 1e-4  # no cell is taken to be more than 40 dB under the mean
 # A cell's variance is the mean power of the bins this far to each side. Leaving out the cell and its nearest
 # neighbours keeps a wrong row from confirming itself, and is worth 0.4 dB.
 _NEAREST, _FURTHEST = 2, 4
+_QUIET = 0.3  # cells this far under the mean count half, or hiss would decide
+_CANCELLED = 0.06  # 12 dB
 _BATCH = 8  # frames for each pass over the sums, whose traffic to the cache would otherwise set the pace
 
 
@@ -53,6 +55,15 @@ def average(frames: Frames, mean: np.ndarray) -> None:
                     _cell(spectra, (t, group)),
                 )
             _set_cell(mean, (group,), sums)
+
+
+def cancelled_shares(frames: Frames, meters: np.ndarray, levels: np.ndarray, groups: int) -> np.ndarray:
+    """For each output, the share of the loud cells in the lowest `groups` where it is far under its microphone."""
+    spectra = frames.spectra[:, :groups]
+    outputs = np.einsum("tgpl,gkpl->tgkl", spectra, meters[:groups]) * levels[:, None].astype(np.float32)
+    power = spectra[:, :, :2].sum(2) * frames.levels[:, None, None]
+    loudness = power / (power + _QUIET * power.mean() + 1e-30) * frames.weights[:, None, None]
+    return np.einsum("tgl,tgkl->k", loudness, outputs < _CANCELLED * spectra[:, :, :2]) / (loudness.sum() + 1e-30)
 
 
 @inlined

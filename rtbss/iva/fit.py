@@ -33,13 +33,14 @@ class Prior(NamedTuple):
     smoothness: float = 0  # neighbouring bins have similar rows
     doubts: Sequence[float] = (0, 0)  # each talker is heard by their own microphone alone
     anchors: Sequence[float] = (0, 0)  # each talker is where the rows have them now
+    seats: "Fit | None" = None  # or where these rows have them
 
 
 NO_PRIOR = Prior()
 
 
 def _can_vote(frames: Frames, prior: Prior) -> bool:
-    return len(frames.levels) >= _LEAST_VOTING_FRAMES and max(prior.doubts) < _VOTING_DOUBT
+    return len(frames.levels) >= _LEAST_VOTING_FRAMES and max(prior.doubts) < _VOTING_DOUBT and prior.seats is None
 
 
 class Fit:
@@ -58,7 +59,9 @@ class Fit:
     def improve(self, frames: Frames, steps: int, prior: Prior = NO_PRIOR) -> None:
         coder.average(frames, self._mean)
         self._measure()
-        anchors = [(k, weight * self._direction(k)) for k, weight in enumerate(prior.anchors) if weight]
+        anchors = [
+            (k, weight * (prior.seats or self)._direction(k)) for k, weight in enumerate(prior.anchors) if weight
+        ]
         for left in reversed(range(steps)):
             self._step(frames, prior, anchors, upper=left % _UPPER_ROUND == 0)
             if _can_vote(frames, prior):
@@ -78,6 +81,12 @@ class Fit:
         """Takes the input's spectrum from `frames`, and returns their mean cross-spectra (4, bins)."""
         coder.average(frames, self._mean)
         return self._mean.transpose(1, 0, 2).reshape(4, -1).astype(float)
+
+    def cancelled_shares(self, frames: Frames) -> np.ndarray:
+        """For each output, the share of the loud cells of `frames` in which it cancels whoever speaks."""
+        coder.average(frames, self._mean)
+        self._measure()
+        return coder.cancelled_shares(frames, self.meters, self.levels, self._compared.stop // WIDTH)
 
     def adopt(self, other: np.ndarray) -> None:
         """Takes rows that were found some other way, at any scale."""

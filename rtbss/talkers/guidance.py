@@ -32,12 +32,12 @@ def weights(spoken: np.ndarray, kept: np.ndarray, suspicion: np.ndarray | float 
     return np.prod(1 - np.clip(spoken / TUNING.present, suspicion, 1) * (1 - kept), axis=1)
 
 
-def anchors(evidence: np.ndarray, held: np.ndarray) -> list[float]:
+def anchors(evidence: np.ndarray, held: np.ndarray, enough: float = TUNING.anchor_evidence) -> list[float]:
     """For each talker, the weight of where the rows have them, if less is `held` in frames than is known of them.
 
     That happens when those frames were forgotten because someone else in them has moved.
     """
-    lost = np.maximum(np.minimum(evidence, TUNING.anchor_evidence) - held, 0) / TUNING.anchor_evidence
+    lost = np.maximum(np.minimum(evidence, enough) - held, 0) / enough
     return (TUNING.anchor * np.where(lost > 0.1, lost, 0) / (held + 1)).tolist()
 
 

@@ -1,16 +1,18 @@
 """What is known of each talker: the moments in which they spoke, how far each still holds, and the fit to them.
 
-Nothing here watches for a newcomer or a move. Each is just newer evidence about one talker.
+Nothing here watches for a newcomer or a move: the detector says whose model is out of date, and that is forgotten.
 """
 
 import numpy as np
 
 from rtbss.dsp.spectra import grid_of
 from rtbss.iva.balance import Balance, with_gain
+from rtbss.iva.coder import Frames
 from rtbss.iva.filters import causal_filters
 from rtbss.iva.fit import LIKELY_CROSSED, SURELY_CROSSED, Fit, Prior
 from rtbss.iva.memory import Memory, Moment
 from rtbss.talkers import guidance
+from rtbss.talkers.seats import Seats
 from rtbss.talkers.tuning import TUNING
 from rtbss.timing import Timing
 
@@ -29,6 +31,7 @@ class Models:
             [("number", int), ("weight", float), ("spoken", float, talkers), ("clocks", float, talkers)],
         )
         self._filters: np.ndarray | None = None
+        self._seats, self._relearning = Seats(talkers), False
         self._frame(timing.tick, [], None)
 
     def learn(self, moment: Moment, activity: np.ndarray, staleness: np.ndarray) -> None:
@@ -63,6 +66,7 @@ class Models:
             self.fit.rows = with_gain(self.fit.rows.transpose(1, 2, 0), change).transpose(2, 0, 1)
             self._frame(self.fit.grid.size, moments, self.fit)
             self._fresh += self.evidence
+            self._forget_seats()
 
     @property
     def due(self) -> bool:
@@ -74,23 +78,54 @@ class Models:
         if (change := self._balance.change) is not None and self._filters is not None:
             return with_gain(self._filters, change)
         self._fresh[:] = 0
+        if not self._relearning and self._seats.are_lost(self._held):
+            self._relearning = True
+            self._notes["weight"][self._notes["number"] <= self._notes["number"].max() - TUNING.grace] = 0
         self._prune()
-        held = self._notes["weight"] @ self._notes["spoken"]
-        enough = max(held.min() + TUNING.helping * held.max(), 1)
+        held = self._held
+        one_known = self._relearning and self.evidence.max() > held.max() + 1
+        enough = max(held.min() + TUNING.helping * held.max(), 1) * (TUNING.haste if one_known else 1)
         self._choose_window(enough)
-        fit, before = self.fit, self.fit.rows.copy()
+        frames = self._memory.frames(self._notes["weight"][: len(self._memory.moments)])
         smoothness = TUNING.smoothness * max(0, 1 / enough - 1 / TUNING.smooth_evidence)
-        doubts = guidance.doubts(self.evidence)  # while they rule, the fit is a plain prediction and needs no smoothing
-        prior = Prior(smoothness / (1 + max(doubts)), doubts, guidance.anchors(self.evidence, held))
-        steps = TUNING.steps if enough < TUNING.settled or fit.about_to_shake else TUNING.steps // 2
-        fit.improve(self._memory.frames(self._notes["weight"][: len(self._memory.moments)]), steps, prior)
-        if self.evidence.min() > TUNING.placing and not any(
-            prior.anchors
-        ):  # or else the priors hold the outputs in place
-            self._place(before if playing is None else fit.rows_of(playing))
+        steps = TUNING.steps if enough < TUNING.settled or self.fit.about_to_shake else TUNING.steps // 2
+        if self._relearning:
+            self._refit_moved(frames, steps, smoothness)
+        else:
+            self._refit(
+                frames, steps, smoothness, self.fit.rows.copy() if playing is None else self.fit.rows_of(playing)
+            )
         lead = np.sqrt((held[1] + 1) / (held[0] + 1))
-        self._filters = causal_filters(fit, self._timing.delay, TUNING.filter_steps, self._filters, lead)
+        self._filters = causal_filters(self.fit, self._timing.delay, TUNING.filter_steps, self._filters, lead)
         return self._filters
+
+    @property
+    def _held(self) -> np.ndarray:
+        """The evidence of each talker that is in frames."""
+        return self._notes["weight"] @ self._notes["spoken"]
+
+    def _refit(self, frames: Frames, steps: int, smoothness: float, outputs_of: np.ndarray) -> None:
+        doubts = guidance.doubts(self.evidence)  # while they rule, the fit is a plain prediction and needs no smoothing
+        anchors = guidance.anchors(self.evidence, self._held)
+        self.fit.improve(frames, steps, Prior(smoothness / (1 + max(doubts)), doubts, anchors))
+        if not any(anchors):  # or else they hold the outputs in place
+            if self.evidence.min() > TUNING.placing:
+                self._place(outputs_of)
+            self._seats.keep(self.fit, self.evidence, self._notes["weight"][:, None] * self._notes["spoken"])
+
+    def _refit_moved(self, frames: Frames, steps: int, smoothness: float) -> None:
+        """Holds whoever has stayed to their old seat, while the others are learned afresh."""
+        held, seats = self._held, self._seats.compare(frames, self.fit)
+        self.evidence = np.maximum(held, self._seats.stayed)
+        anchors = guidance.anchors(self.evidence, held, TUNING.relearning)
+        self.fit.improve(frames, steps, Prior(smoothness, anchors=anchors, seats=seats if any(anchors) else None))
+        if not any(anchors) and self.fit.is_opposite(seats.rows):
+            self.fit.swap()
+        if held.max() > TUNING.relearning:
+            self._forget_seats()
+
+    def _forget_seats(self) -> None:
+        self._seats, self._relearning = Seats(len(self.evidence)), False
 
     def _choose_window(self, evidence: float) -> None:
         """A long window needs more frames to pay. It shrinks later than it grows, since each change costs time."""
@@ -106,6 +141,7 @@ class Models:
             fit.swap()
             for values in self._notes["spoken"], self._notes["clocks"], self.evidence, self._clocks:
                 values[:] = values[..., ::-1]
+            self._forget_seats()
 
     def _worth(self) -> np.ndarray:
         """As a share of its talker's, aged in their own time: a monologue cannot push out the listener's moments."""

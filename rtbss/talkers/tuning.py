@@ -14,6 +14,12 @@ class Tuning:
     present: float = 0.3  # share of a tick from which a talker is surely in it
     anchor: float = 30.0  # ticks that a talker's last direction is worth, once their frames are gone
     anchor_evidence: float = 30.0  # with this much still in frames, they need none
+    shared: float = 0.3  # with more of their evidence in the same ticks, talkers are forgotten together
+    intact: float = 0.9  # share of each talker's frames with which the rows still show where they sat
+    lost: float = 0.8  # with less of everyone's, someone has moved
+    staying: float = 0.14  # share of the loud cells that the old rows cancel, if their talker has not moved
+    relearning: float = 50.0  # new evidence until which the old seats guide the fit
+    haste: float = 8.0  # evidence counts this much more meanwhile, if one talker is known already
     unheard: float = 30.0  # the weight of the guess that a talker reaches their own microphone alone
     unheard_fading: float = 3.0  # nats that it loses for each tick of evidence
     helping: float = 0.33  # the evidence for a fit is the least known talker's, and this share of the best known's

@@ -111,7 +111,8 @@ class Models:
         if not any(anchors):  # or else they hold the outputs in place
             if self.evidence.min() > TUNING.placing:
                 self._place(outputs_of)
-            self._seats.keep(self.fit, self.evidence, self._notes["weight"][:, None] * self._notes["spoken"])
+            notes = self._notes
+            self._seats.keep(self.fit, self.evidence, notes["weight"][:, None] * notes["spoken"], notes["number"].max())
 
     def _refit_moved(self, frames: Frames, steps: int, smoothness: float) -> None:
         """Holds whoever has stayed to their old seat, while the others are learned afresh."""

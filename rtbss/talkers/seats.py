@@ -17,12 +17,15 @@ class Seats:
         self.stayed = np.zeros(talkers)  # after a move: the evidence of old, of each talker who is still there
         self._evidence = np.zeros(talkers)
         self._most_held = np.zeros(talkers)
+        self._kept_at = 0  # the number of a moment
 
-    def keep(self, fit: Fit, evidence: np.ndarray, spoken: np.ndarray) -> None:
+    def keep(self, fit: Fit, evidence: np.ndarray, spoken: np.ndarray, now: int) -> None:
         """Copies `fit`, unless its frames are being forgotten. `spoken` (ticks, talkers) is the evidence in them."""
         held = spoken.sum(0)
-        self._most_held = np.maximum(self._most_held, held)
+        recent = now - self._kept_at < TUNING.relearning  # frames that go more slowly are making room for newer ones
+        self._most_held = np.maximum(self._most_held * recent, held)
         if (held >= TUNING.intact * self._most_held).all():
+            self._kept_at = now
             at_once = spoken.min(1).sum() > TUNING.shared * spoken.max(1).sum()
             self.fit, self._evidence = Fit(fit.grid, fit) if at_once else None, evidence.copy()
 

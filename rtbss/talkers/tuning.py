@@ -20,11 +20,11 @@ class Tuning:
     staying: float = 0.14  # share of the loud cells that the old rows cancel, if their talker has not moved
     relearning: float = 50.0  # new evidence until which the old seats guide the fit
     haste: float = 8.0  # evidence counts this much more meanwhile, if one talker is known already
-    unheard: float = 30.0  # the weight of the guess that a talker reaches their own microphone alone
-    unheard_fading: float = 3.0  # nats that it loses for each tick of evidence
-    helping: float = 0.33  # the evidence for a fit is the least known talker's, and this share of the best known's
-    windows: tuple[float, float] = 4, 35  # evidence at which the window grows to 2 and 4 ticks
-    smoothness: float = 2.0  # frames' worth of likeness between neighbouring bins, which helps at first
+    unheard: float = 15.0  # the weight of the guess that a talker reaches their own microphone alone
+    unheard_fading: float = 4.0  # nats that it loses for each tick of evidence
+    helping: float = 0.4  # the evidence for a fit is the least known talker's, and this share of the best known's
+    windows: tuple[float, float] = 7, 45  # evidence at which the window grows to 2 and 4 ticks
+    smoothness: float = 1.5  # frames' worth of likeness between neighbouring bins, which helps at first
     smooth_evidence: float = 80.0  # and is gone by then, since it blurs the nulls
     novelty: float = 1 / 20  # the share of a talker's evidence that must be new for an update
     steps: int = 4  # of the fit, for each update

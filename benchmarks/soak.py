@@ -24,7 +24,7 @@ from jack_server import JackServer
 
 from rtbss import Separator
 from rtbss.audio import callbacks
-from rtbss.audio.bridge import CUSHION_SECONDS, Bridge
+from rtbss.audio.bridge import QUEUE_SECONDS, Bridge
 from rtbss.dsp import ring
 from rtbss.dsp.delays import arrival
 from rtbss.dsp.shared import Pinned
@@ -109,7 +109,7 @@ def live(minutes, loops):
 def two_clocks(hours, ppm):
     """The bridge and the real playback callback, on simulated clocks that differ by `ppm`."""
     rate, block = 44_100, 512
-    source, playback = ring.new_ring(LIVE_RATE), callbacks.new_playback(2, [0, 1], round(CUSHION_SECONDS * rate), rate)
+    source, playback = ring.new_ring(LIVE_RATE), callbacks.new_playback(2, [0, 1], QUEUE_SECONDS * rate)
     bridge, pinned, (heard, played) = (
         Bridge(source, LIVE_RATE, playback, rate),
         Pinned(playback),

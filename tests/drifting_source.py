@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 from rtbss.audio import callbacks, portaudio
-from rtbss.audio.bridge import CUSHION_SECONDS, Bridge
+from rtbss.audio.bridge import QUEUE_SECONDS, Bridge
 from rtbss.dsp import ring
 from rtbss.dsp.shared import Pinned, observe
 
@@ -14,7 +14,7 @@ RATE = 44_100
 
 if __name__ == "__main__":
     device, source = portaudio.find("studio", output=True), ring.new_ring(RATE)
-    playback = callbacks.new_playback(2, [0, 1], round(CUSHION_SECONDS * device.rate), device.rate)
+    playback = callbacks.new_playback(2, [0, 1], QUEUE_SECONDS * device.rate)
     stream = portaudio.Stream(
         (None, device), (0, 2), device.rate, None, callbacks.playback_callback(), Pinned(playback)
     )

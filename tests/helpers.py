@@ -1,11 +1,14 @@
 """Scenes from the built-in voices and rooms, and ways to run and score them."""
 
 import functools
+import os
+import shutil
 import subprocess
 import sys
 import time
 
 import numpy as np
+import pytest
 import soxr
 
 from rtbss import Separator
@@ -14,6 +17,20 @@ from rtbss.evaluation.scenes import RATE, Scene
 from rtbss.evaluation.scores import score
 
 RTBSS = [sys.executable, "-m", "rtbss"]
+
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX's signals, limits, links or names")
+
+
+def need(program):
+    if not shutil.which(program):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {program}")
+
+
+def limited(kind, most):
+    """For `preexec_fn`."""
+    import resource
+
+    return lambda: resource.setrlimit(getattr(resource, kind), (most, most))
 
 
 def span(start, stop, rate=RATE):

@@ -79,6 +79,9 @@ class JackServer:
         self._process.kill()  # asked politely, it waits 20 s for any client that was killed
         self._process.wait()
         time.sleep(0.2)  # so that no client is closed while its own thread is still learning of the loss
+        self.close_studios()
+
+    def close_studios(self):
         while self._studios:
             self._studios.pop().close()
 

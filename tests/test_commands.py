@@ -1,5 +1,6 @@
 """The commands that need no device, run as users run them."""
 
+import io
 import json
 import os
 import re
@@ -10,7 +11,20 @@ import time
 import numpy as np
 import pytest
 import soundfile as sf
-from helpers import RATE, RTBSS, assert_refused, decibels, resampled, rtbss, scene, separated, span, talk, wait_for
+from helpers import (
+    RATE,
+    RTBSS,
+    assert_refused,
+    decibels,
+    posix_only,
+    resampled,
+    rtbss,
+    scene,
+    separated,
+    span,
+    talk,
+    wait_for,
+)
 
 ROOM = scene("room", 8)
 
@@ -55,10 +69,43 @@ def test_replay_shapes_its_outputs(recording, tmp_path):
 def test_integers_never_wrap_around(tmp_path):
     sf.write(tmp_path / "loud.wav", 20 * ROOM.mixture[:4000], RATE, "FLOAT")
     result = rtbss("replay", tmp_path / "loud.wav", "-o", tmp_path / "out.wav", "--format", "s16le", "--speed", 0)
-    assert "clipped" in result.stderr
-    np.testing.assert_allclose(read(tmp_path / "out.wav"), separated(20 * ROOM.mixture[:4000]).clip(-1, 1), atol=1e-4)
+    assert "turned down" in result.stderr
+    written, wanted = read(tmp_path / "out.wav"), separated(20 * ROOM.mixture[:4000])
+    loud = abs(wanted) > 0.1
+    assert (written[loud] / wanted[loud]).min() > 0.99 / abs(wanted).max()
 
 
+@pytest.mark.parametrize("rate", [RATE, 44_100])
+def test_an_integer_stream_fits_wherever_its_input_did(rate):
+    samples = np.rint(32_767 * (ROOM.mixture / abs(ROOM.mixture).max() * 3).clip(-1, 1)).astype("<i2")
+    flags = "pipe", "--rate", RATE, "--output-rate", rate
+    result = rtbss(*flags, input=samples.tobytes(), text=False)
+    written = np.frombuffer(result.stdout, "<i2").reshape(-1, 2) / 32_768
+    wanted = resampled(separated(samples), RATE, rate)
+    assert np.count_nonzero(abs(wanted) > 1) > 20
+    assert not result.stderr and np.count_nonzero(abs(written) >= 32_767 / 32_768) <= np.sum(
+        abs(abs(wanted) - 1) < 1e-4
+    )
+    assert decibels(written - wanted, wanted) < -15
+
+
+def test_24_bits_go_through_a_pipe():
+    steps = np.rint(ROOM.mixture[:8000] * 2**23).astype("<i4")
+    data = steps.view(np.uint8).reshape(-1, 4)[:, :3].tobytes()
+    result = rtbss("pipe", "--rate", RATE, "--format", "s24le", input=data, text=False)
+    raw = {"format": "RAW", "subtype": "PCM_24", "samplerate": RATE, "channels": 2}
+    np.testing.assert_allclose(sf.read(io.BytesIO(result.stdout), **raw)[0], separated(steps << 8), atol=2**-23)
+
+
+@pytest.mark.parametrize("name", ["Zoë 李.wav", "Zoë 李.flac"])
+def test_an_output_gets_its_very_name_and_is_not_overwritten(recording, tmp_path, name):
+    command = "replay", recording, "--speed", 0, "--method", "kma", "-o", tmp_path / name
+    assert rtbss(*command, errors="replace").returncode == 0
+    assert {path.name for path in tmp_path.iterdir()} == {name, "talk.wav"}
+    assert_refused(rtbss(*command, errors="replace"), "--force")
+
+
+@posix_only
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_paced_replay_prints_json_and_a_signal_leaves_a_complete_file(recording, tmp_path, number):
     command = [*RTBSS, "replay", recording, "-o", tmp_path / "out.wav", "--json"]
@@ -216,6 +263,7 @@ def test_pipe_keeps_the_frames_before_one_that_is_cut_short():
     assert (result.returncode, result.stdout) == (1, bytes(400)) and b"middle of a frame" in result.stderr
 
 
+@posix_only
 def test_impossible_names_get_one_line(recording, tmp_path):
     (tmp_path / "loop.wav").symlink_to("loop.wav")
     assert_refused(rtbss("replay", recording, "-o", tmp_path / "loop.wav"), "loop.wav")

@@ -3,13 +3,12 @@
 import os
 import re
 import shlex
-import shutil
 import subprocess
 
 import numpy as np
 import pytest
 import soundfile as sf
-from helpers import RATE, RTBSS, scene, separated, wait_for
+from helpers import RATE, RTBSS, need, scene, separated, wait_for
 
 ROOM = scene("room", 40)
 NAME = "[bold]talk\x1b[31m.wav"
@@ -32,8 +31,7 @@ class Terminal:
 
 @pytest.fixture
 def terminal(tmp_path):
-    if not shutil.which("tmux"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs tmux")
+    need("tmux")
     sf.write(tmp_path / NAME, ROOM.mixture, RATE, "FLOAT")
     running = Terminal(tmp_path)
     yield running

@@ -2,7 +2,7 @@
 
 import json
 import os
-import resource
+import re
 import signal
 import subprocess
 import time
@@ -121,6 +121,8 @@ def test_a_full_disk_keeps_what_was_written(server, tmp_path):
     studio = server.studio(ROOM.mixture)
     command = server.rtbss("live", "--device", "studio", "-o", tmp_path / "out.wav")
     studio.play(0.1)
+    import resource
+
     resource.prlimit(command.pid, resource.RLIMIT_FSIZE, (200_000, 200_000))
     _, errors = command.communicate(timeout=30)
     assert command.returncode == 1
@@ -137,12 +139,25 @@ def test_a_stalled_reader_causes_no_loss(server):
     assert scores(ROOM, piped[np.flatnonzero(piped[:, 0])[0] :], 6, 10).sir.min() > 17
 
 
-def test_a_reader_that_never_reads_cannot_keep_it_from_ending(server):
+def test_a_reader_that_never_reads_is_given_up_by_a_second_signal(server):
     studio = server.studio(ROOM.mixture[span(0, 1)])
     command = server.rtbss("live", "--device", "studio", "-o", "-", "--output-rate", 48_000, text=False)
     studio.play()
     command.terminate()
-    assert command.wait(20) == 0
+    wait_for(lambda: b"Ctrl-C gives them up" in command.stderr.readline())
+    command.terminate()
+    assert command.wait(20) == 1
+    lost = float(re.search(rb"the last (\S+) s were lost", command.stderr.read())[1])
+    assert lost + len(command.stdout.read()) / 4 / 48_000 > 1
+
+
+def test_a_reader_who_pauses_past_the_end_gets_everything(server):
+    server.studio(ROOM.mixture)
+    command = server.rtbss("live", "--device", "studio", "-o", "-", "--format", "f32le", "--seconds", 2, text=False)
+    wait_for(lambda: b"waiting for the last" in command.stderr.readline())
+    time.sleep(1.5)
+    out, _ = command.communicate(timeout=20)
+    assert command.returncode == 0 and len(out) / 8 / RATE > 1.95
 
 
 def test_a_lost_device_ends_it_with_whole_files(server, tmp_path):
@@ -169,6 +184,36 @@ def test_reconnects_with_what_it_had_learned(server, tmp_path):
     resumed = np.flatnonzero(raw[:, 0])[-1] + 1 - 2 * RATE
     assert resumed - np.flatnonzero(raw[:, 0])[0] > 7 * RATE
     assert scores(ROOM, recorded[resumed - 6 * RATE :], 6.3, 7.5).sir.min() > 12
+
+
+def test_a_source_that_leaves_while_the_server_stays_is_lost(server, tmp_path):
+    studio = server.studio(ROOM.mixture)
+    command = server.rtbss("live", "--device", "studio", "-o", tmp_path / "a.wav", "--seconds", 15)
+    studio.play(0.2)
+    server.close_studios()
+    assert "was lost" in command.communicate(timeout=20)[1] and command.returncode == 1
+
+
+@pytest.mark.parametrize("failed_attempts", [0, 3])
+def test_reconnects_to_a_source_that_returns_and_keeps_the_time(server, tmp_path, failed_attempts):
+    studio = server.studio(np.full((RATE // 2, 2), 0.1, np.float32))
+    command = server.rtbss("live", "--device", "studio", "--reconnect", "-o", tmp_path / "out.wav", "--raw")
+    studio.play()
+    left = time.monotonic()
+    server.close_studios()
+    if failed_attempts:  # first it is not there, and then it has too few channels to open
+        time.sleep(0.6)
+        server.studio(ROOM.mixture[:, :1])
+        time.sleep(0.6 * (failed_attempts - 1))
+        server.close_studios()
+    server.studio(np.full((RATE // 2, 2), 0.2, np.float32)).play()
+    away = time.monotonic() - left - 0.5
+    time.sleep(0.1)
+    assert int(re.search(r"with (\d+) dropouts", finish(command))[1]) >= 1
+    raw = sf.read(tmp_path / "out.raw.wav", dtype="float32")[0][:, 0]
+    before, after = (np.flatnonzero(raw == np.float32(level)) for level in (0.1, 0.2))
+    assert len(before) == len(after) == RATE // 2
+    assert (after[0] - before[-1]) / RATE == pytest.approx(away, abs=0.3)
 
 
 def test_frames_that_the_device_lost_become_silence(tmp_path):

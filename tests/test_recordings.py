@@ -3,18 +3,28 @@
 import json
 import os
 import re
-import resource
-import shutil
 import subprocess
 
 import numpy as np
 import pytest
 import soundfile as sf
-from helpers import RATE, assert_refused, decibels, resampled, rtbss, scene, scores, seated, span, talk
+from helpers import (
+    RATE,
+    assert_refused,
+    decibels,
+    limited,
+    need,
+    posix_only,
+    resampled,
+    rtbss,
+    scene,
+    scores,
+    seated,
+    span,
+    talk,
+)
 
 from rtbss import RtbssError, separate
-from rtbss.audio.reader import Reader
-from rtbss.audio.writer import Writer
 from rtbss.evaluation import scenes
 
 ROOM = scene("room", 8)
@@ -120,23 +130,12 @@ def test_an_integer_format_is_lowered_rather_than_clipped(tmp_path):
     np.testing.assert_allclose(written, wanted / abs(wanted).max(), atol=1e-4)
 
 
-def test_the_timecode_is_kept(tmp_path):
-    writer = Writer(tmp_path / "take.wav", RATE, 2)
-    writer.set_timecode({"time_reference": "5000000000"}, 1)
-    writer.write(ROOM.mixture)
-    writer.close()
-    rtbss("separate", tmp_path / "take.wav", "--output-rate", 48_000)
-    with Reader(tmp_path / "take.separated.wav") as reader:
-        assert reader.tags["time_reference"] == "15000000000"
-
-
+@posix_only
 @pytest.mark.parametrize("limit", [100_000, 2_000_000])
 def test_the_output_appears_whole_or_not_at_all(recording, tmp_path, limit):
     (tmp_path / "out.wav").write_text("the old one")
     flags = "-o", tmp_path / "out.wav", "--force", "--output-rate", 48_000
-    result = rtbss(
-        "separate", recording, *flags, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
-    )
+    result = rtbss("separate", recording, *flags, preexec_fn=limited("RLIMIT_FSIZE", limit))
     assert_refused(result, "too large")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out.wav", "talk.wav"]
     assert (tmp_path / "out.wav").read_text() == "the old one"
@@ -151,8 +150,7 @@ PROBE = """<script>onload = () => document.body.textContent = JSON.stringify({
 
 
 def test_the_report_in_a_browser(recording, tmp_path):
-    if not shutil.which("chromium"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium")
+    need("chromium")
     named = recording.rename(tmp_path / "<img src=x> ü.wav")
     assert rtbss("separate", named, "-o", tmp_path / "out.wav", "--report").returncode == 0
     page = tmp_path / "out.html"

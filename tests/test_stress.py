@@ -6,7 +6,6 @@ STRESS_SEEDS=200 runs far more of it.
 import contextlib
 import io
 import os
-import resource
 import struct
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import soundfile as sf
-from helpers import RATE, resampled, rtbss, scene
+from helpers import RATE, limited, posix_only, resampled, rtbss, scene
 
 from rtbss import RtbssError, Separator, separate
 from rtbss.audio import riff
@@ -141,10 +140,13 @@ def test_the_header_parser_answers_or_refuses(seed):
     for original in saved("WAV", 0.01), saved("RF64", 0.01), saved("WAVEX", 0.01), endless:
         for _ in range(200):
             with contextlib.suppress(RtbssError):
-                answers.add(riff.is_unfinished(io.BytesIO(damaged(original, rng))))
+                wav = riff.parse(io.BytesIO(data := damaged(original, rng)))
+                assert wav is None or 0 <= wav.start <= wav.stop <= len(data)
+                answers.add(wav is None)
     assert answers == {False, True}
 
 
+@posix_only
 @pytest.mark.parametrize("seed", SEEDS[::4])
 def test_commands_on_damaged_files(seed, tmp_path):
     rng = np.random.default_rng(seed)
@@ -157,9 +159,7 @@ def test_commands_on_damaged_files(seed, tmp_path):
         ["mix", one(), one(), "-o", "mixed.separated.wav"],
         ["score", one(), "--reference", one()],
     ):
-        result = rtbss(
-            *command, cwd=tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, [MEMORY_BYTES] * 2)
-        )
+        result = rtbss(*command, cwd=tmp_path, preexec_fn=limited("RLIMIT_AS", MEMORY_BYTES))
         assert result.returncode in (0, 1, 3)
         assert all(line.startswith("rtbss: ") for line in result.stderr.splitlines()), result.stderr
         assert "memory" not in result.stderr

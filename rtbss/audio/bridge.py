@@ -5,9 +5,11 @@ import soxr
 
 from rtbss.audio.callbacks import Playback
 from rtbss.dsp import ring
-from rtbss.dsp.shared import observe
+from rtbss.dsp.shared import observe, publish
 
-CUSHION_SECONDS = 0.06  # outlasts the pauses of a Python thread, and the usual blocks of both devices
+QUEUE_SECONDS = 4  # the room that the playback needs
+_CUSHION_SECONDS = 0.06  # with the usual blocks of both devices
+_PAUSE_SECONDS = 0.035  # of a Python thread, which the cushion must outlast beside longer blocks
 _MOST_DRIFT = 2e-3  # ten times the worst of ordinary clocks, and still too little to hear as pitch
 _SMOOTHING_SECONDS = 1.0  # the queue's length jumps with every block
 _SETTLING_SECONDS = 8.0
@@ -18,7 +20,8 @@ class Bridge:
         self._source, self._rate, self._playback, self._playback_rate = source, rate, playback, playback_rate
         self._resampler = soxr.ResampleStream(rate * (1 + 2 * _MOST_DRIFT), playback_rate, 2, vr=True)
         self._resampler.set_io_ratio(rate, playback_rate)
-        self._cushion = playback.cushion / playback_rate
+        self.source_block = 0  # the longest so far, in frames. Whoever knows it sets it
+        self._fit_cushion()
         self._next = observe(source.written)
         self._excess = 0.0  # seconds in the queue beyond the cushion, smoothed
         self.drift = 0.0  # how much faster the source's clock runs
@@ -27,8 +30,14 @@ class Bridge:
     def queued_seconds(self) -> float:
         return (observe(self._playback.queue.written) - observe(self._playback.taken)) / self._playback_rate
 
+    def _fit_cushion(self) -> None:
+        blocks = self.source_block / self._rate + observe(self._playback.longest_block) / self._playback_rate
+        self._cushion = min(max(_CUSHION_SECONDS, _PAUSE_SECONDS + blocks), QUEUE_SECONDS / 4)
+        publish(self._playback.cushion, round(self._cushion * self._playback_rate))
+
     def carry(self) -> None:
         """Moves on whatever is new. Call it every few milliseconds."""
+        self._fit_cushion()
         stop = observe(self._source.written)
         room = round((3 * self._cushion - self.queued_seconds) * self._rate)
         start = max(self._next, stop - room)  # after a stall, skipping is better than lagging for minutes

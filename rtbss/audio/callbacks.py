@@ -2,12 +2,13 @@
 
 import ctypes
 import functools
+import sys
 import time
 from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -19,6 +20,7 @@ from rtbss.stream.path import run
 
 CONTINUE = 0
 INPUT_LOST, OUTPUT_LOST = 0b0011, 0b1100  # PortAudio's flags: underflow and overflow
+_WINDOWS_CLOCK = "QueryPerformanceCounter", "QueryPerformanceFrequency"
 _CHUNK = ring.LARGEST_WRITE
 _LOGGED_CALLS = 1 << 15  # 10 s of the smallest usual blocks
 # input, output, frames, (input time, current time, output time), flags, user data
@@ -71,32 +73,46 @@ def new_capture(
 class Playback(NamedTuple):
     channels: int
     ears: np.ndarray  # (2,)
-    cushion: int  # frames that must be waiting before playing starts, or starts again
+    cushion: np.ndarray  # counter: frames that must be waiting before playing starts, or starts again
     queue: ring.Ring
     taken: np.ndarray  # counter of frames
     playing: np.ndarray  # counter: 1 once the cushion has filled
     dropouts: np.ndarray  # counter
     calls: np.ndarray  # counter
+    longest_block: np.ndarray  # counter of frames
 
 
-def new_playback(channels: int, ears: list[int], cushion: int, ring_frames: int) -> Playback:
+def new_playback(channels: int, ears: list[int], ring_frames: int) -> Playback:
     return Playback(
-        channels, np.array(ears, np.int64), cushion, ring.new_ring(ring_frames), *(counter() for _ in range(4))
+        channels, np.array(ears, np.int64), counter(), ring.new_ring(ring_frames), *(counter() for _ in range(5))
     )
 
 
 _load_capture = loader(new_capture(0, (2, 2), [0, 1], [0, 1], 0))
-_load_playback = loader(new_playback(2, [0, 1], 0, 0))
+_load_playback = loader(new_playback(2, [0, 1], 0))
+
+
+if sys.platform == "win32":
+    for _name in _WINDOWS_CLOCK:
+        binding.add_symbol(_name, ctypes.cast(getattr(ctypes.windll.kernel32, _name), ctypes.c_void_p).value)
+
+
+def _windows_count(builder: Any, name: str) -> Any:
+    count = cgutils.alloca_once(builder, ir.IntType(64))
+    builder.call(
+        cgutils.get_or_insert_function(builder.module, ir.FunctionType(ir.IntType(32), [count.type]), name), [count]
+    )
+    return builder.sitofp(builder.load(count), ir.DoubleType())
 
 
 @intrinsic
 def _clock(_: Any) -> Any:
-    """Monotonic seconds, or always 0 where C has no clock_gettime."""
+    """Monotonic seconds."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         double = ir.DoubleType()
-        if not hasattr(time, "CLOCK_MONOTONIC"):
-            return double(0)
+        if sys.platform == "win32":
+            return builder.fdiv(*(_windows_count(builder, name) for name in _WINDOWS_CLOCK))
         parts = ir.ArrayType(ir.IntType(64), 2)
         kind = ir.FunctionType(ir.IntType(32), [ir.IntType(32), parts.as_pointer()])
         now = cgutils.alloca_once(builder, parts)
@@ -136,7 +152,8 @@ def _capture(microphones: Any, output: Any, frames: int, times: Any, flags: int,
         ring.write(state.played, state.planes, count)
     call = state.log[state.calls[0] % len(state.log)]
     call.number, call.frame, call.frames, call.flags = state.calls[0], first, frames, flags
-    call.heard_at, call.seconds = times[0], _clock() - started
+    call.heard_at = times[0] or started  # MME and WDM-KS tell no time
+    call.seconds = _clock() - started
     publish(state.calls, state.calls[0] + 1)
     return CONTINUE
 
@@ -144,7 +161,10 @@ def _capture(microphones: Any, output: Any, frames: int, times: Any, flags: int,
 def _playback(_: Any, output: Any, frames: int, times: Any, flags: int, address: int) -> int:
     state, frames = _load_playback(address), numba.int64(frames)
     taken, mask = state.taken[0], len(state.queue.frames) - 1
-    playing = observe(state.queue.written) - taken >= (frames if state.playing[0] else max(frames, state.cushion))
+    playing = observe(state.queue.written) - taken >= (
+        frames if state.playing[0] else max(frames, observe(state.cushion))
+    )
+    publish(state.longest_block, max(state.longest_block[0], frames))
     if state.playing[0] and (not playing or flags & OUTPUT_LOST):
         publish(state.dropouts, state.dropouts[0] + 1)
     publish(state.playing, playing)

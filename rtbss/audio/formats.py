@@ -3,9 +3,13 @@
 from pathlib import Path
 
 from rtbss.errors import RtbssError
+from rtbss.settings import checked_rate
 
-# Raw PCM, named as in ffmpeg: numpy's type, and libsndfile's for the same samples in a file.
-SAMPLE_FORMATS = {"s16le": ("<i2", "PCM_16"), "s32le": ("<i4", "PCM_32"), "f32le": ("<f4", "FLOAT")}
+MOST_CHANNELS = 64
+PIECE_FRAMES = 16_384  # that readers give at a time
+# Raw PCM, named as in ffmpeg, and libsndfile's name for the same samples in a file.
+SAMPLE_FORMATS = {"s16le": "PCM_16", "s24le": "PCM_24", "s32le": "PCM_32", "f32le": "FLOAT"}
+SAMPLE_BYTES = {"PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4}
 
 # Extension: libsndfile's format, and the samples it gets unless --format says otherwise.
 FILE_TYPES = {
@@ -27,4 +31,11 @@ def file_type(path: Path, sample_format: str | None) -> tuple[str, str]:
     if path.suffix.lower() not in FILE_TYPES:
         raise RtbssError(f"cannot write {path}: end its name in one of {', '.join(FILE_TYPES)}")
     container, subtype = FILE_TYPES[path.suffix.lower()]
-    return container, SAMPLE_FORMATS[sample_format][1] if sample_format else subtype
+    return container, SAMPLE_FORMATS[sample_format] if sample_format else subtype
+
+
+def check_layout(rate: int, channels: int) -> None:
+    """Of a file that is to be read."""
+    checked_rate(rate, "its sample rate in Hz")
+    if not 0 < channels <= MOST_CHANNELS:
+        raise RtbssError(f"it has {channels} channels: keep at most {MOST_CHANNELS}")

@@ -3,10 +3,12 @@
 import contextlib
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from rtbss.audio import callbacks, portaudio
-from rtbss.audio.bridge import CUSHION_SECONDS, Bridge
+from rtbss.audio.bridge import QUEUE_SECONDS, Bridge
+from rtbss.audio.jack_watch import JackWatch
 from rtbss.audio.losses import Losses
 from rtbss.audio.outputs import Outputs
 from rtbss.audio.portaudio import Device, Stream
@@ -18,7 +20,6 @@ from rtbss.separator import Separator
 _TEND_SECONDS = 0.004
 _LOSSES_SECONDS = 0.05
 _LOST_SECONDS = 1.0  # without a callback. A lost device raises nothing
-_PIPE_PATIENCE_SECONDS = 2.0  # at the end, for a reader who has stopped reading
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Live:
     def __init__(self, separator: Separator, wiring: Wiring) -> None:
         """Opens the devices, but does not start them."""
         self.wiring = wiring
-        self.losses = Losses(separator.rate)
+        self.losses = Losses(separator.rate, always_flagged=wiring.source.on_jack)
         self.failure: Exception | None = None
         self._separator = separator
         self._duplex = bool(wiring.listener and wiring.listener.shares_clock_with(wiring.source))
@@ -55,6 +56,9 @@ class Live:
         self._calls_seen = 0
         self._away_until = 0.0  # the time before which an absence has been counted
         self._progress = [(0, time.monotonic())] * 2  # of each stream: a count, and when it last changed
+        self._neighbours = portaudio.devices()
+        self._watch: JackWatch | None = None
+        self._lost: Device | None = None
         self._open()
 
     def _open(self) -> None:
@@ -62,9 +66,8 @@ class Live:
         sides, channels = (wiring.source, wiring.listener if self._duplex else None), capture[1:3]
         self._streams.append(Stream(sides, channels, rate, wiring.block, callbacks.capture_callback(), Pinned(capture)))
         if (listener := wiring.listener) and not self._duplex:
-            cushion = round((CUSHION_SECONDS + (wiring.block or 0) / rate) * listener.rate)
             count = min(listener.outputs, 2)
-            self._playback = callbacks.new_playback(count, wiring.ears, cushion, 4 * cushion)
+            self._playback = callbacks.new_playback(count, wiring.ears, QUEUE_SECONDS * listener.rate)
             callback, state = callbacks.playback_callback(), Pinned(self._playback)
             self._streams.append(Stream((None, listener), (0, count), listener.rate, None, callback, state))
             self._bridge = Bridge(capture.played, rate, self._playback, listener.rate)
@@ -79,6 +82,10 @@ class Live:
         self._tender.start()
 
     def _start_streams(self) -> None:
+        if on_jack := [
+            device.name for device in (self.wiring.source, self.wiring.listener) if device and device.on_jack
+        ]:
+            self._watch = JackWatch(on_jack)
         for stream in self._streams:
             stream.start()
         self._progress = [(count, time.monotonic()) for count, _ in self._progress]
@@ -88,6 +95,15 @@ class Live:
         return self.losses.dropouts + (observe(self._playback.dropouts) if self._playback else 0)
 
     def lost_device(self) -> Device | None:
+        """It stays lost until `reconnect` succeeds."""
+        self._lost = self._lost or self._stalled_device() or self._departed_device()
+        return self._lost
+
+    def _departed_device(self) -> Device | None:
+        gone = self._watch.gone if self._watch else ()
+        return next((one for one in (self.wiring.source, self.wiring.listener) if one and one.name in gone), None)
+
+    def _stalled_device(self) -> Device | None:
         counts = [
             observe(self.capture.calls),
             observe(self._playback.calls) if self._playback else -time.monotonic_ns(),
@@ -101,20 +117,22 @@ class Live:
 
     def reconnect(self) -> bool:
         """Tries once to open the same devices again. The time away counts as lost frames."""
+        self._stalled_device()  # which notes when the last frames came
         self._close_streams()
         try:
             portaudio.rescan()
-            named = {(device.name, device.host): device for device in portaudio.devices()}
-            source, listener = self.wiring.source, self.wiring.listener
-            listener = named[listener.name, listener.host] if listener else None
-            self.wiring = replace(self.wiring, source=named[source.name, source.host], listener=listener)
+            listed, source, listener = portaudio.devices(), self.wiring.source, self.wiring.listener
+            source = portaudio.find_again(listed, source, self._neighbours)
+            listener = listener and portaudio.find_again(listed, listener, self._neighbours)
+            self.wiring, self._neighbours = replace(self.wiring, source=source, listener=listener), listed
             self._open()
             since, self._away_until = max(self._progress[0][1], self._away_until), time.monotonic()
             away = self._away_until - since
             self.losses.restart(self._separator.path.frames, round(away * self._separator.rate))
             self._start_streams()
-        except (KeyError, RtbssError):
+        except RtbssError:
             return False
+        self._lost = None
         return True
 
     def _tend(self) -> None:
@@ -138,6 +156,8 @@ class Live:
         calls = callbacks.logged_calls(self.capture, self._calls_seen)
         self._calls_seen = int(calls["number"][-1]) + 1 if len(calls) else self._calls_seen
         self.losses.take(calls)
+        if bridge := self._bridge:
+            bridge.source_block = int(calls["frames"].max(initial=bridge.source_block))
 
     def _record(self, final: bool) -> None:
         if not self._recording:
@@ -154,11 +174,14 @@ class Live:
 
     def _close_streams(self) -> None:
         self._bridge = None
+        if self._watch:
+            self._watch.close()
+            self._watch = None
         while self._streams:
             self._streams.pop().close()
 
-    def close(self) -> None:
-        """Stops the devices, and completes the recording."""
+    def close(self, go_on_waiting: Callable[[int], bool] = lambda _: True) -> None:
+        """Stops the devices, and completes the recording, unless the function gives up on the frames that wait."""
         self._close_streams()
         self._stop.set()
         if self._tender.is_alive():
@@ -169,5 +192,9 @@ class Live:
                 self._count_losses()
                 self._separator.flush()
                 self._record(final=True)
-            recorder.close(_PIPE_PATIENCE_SECONDS if self._piped else None)
+            if not recorder.close(go_on_waiting):
+                seconds = recorder.queued_frames / self._separator.rate
+                self._fail(
+                    RtbssError(f"the last {seconds:.1f} s were lost, as they had not been taken yet: wait longer")
+                )
             self._recording = None

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -9,6 +10,8 @@ from typing import NamedTuple, Self
 import numpy as np
 import soxr
 
+from rtbss.audio.ceiling import Ceiling
+from rtbss.audio.markers import Chunks, for_result
 from rtbss.audio.pcm import PcmWriter
 from rtbss.audio.places import check_outputs
 from rtbss.audio.stdout import STDOUT
@@ -62,42 +65,50 @@ class Plan:
 class Outputs:
     """The open targets of a plan. `places` are where to make the files, if not under their own names."""
 
-    def __init__(self, plan: Plan, rate: int, places: list[Path] | None = None) -> None:
+    def __init__(self, plan: Plan, rate: int, places: list[Path] | None = None, chunks: Chunks | None = None) -> None:
+        """`chunks` are the input's timecode and markers."""
         new_rate, targets = plan.rate or rate, plan.targets
         self._columns = [target.columns for target in targets]
-        self._raw, self._rate_ratio = plan.raw, new_rate / rate
-        self._resampler = soxr.ResampleStream(rate, new_rate, 4 if plan.raw else 2) if new_rate != rate else None
-        self._abandoned = False
+        self._width, chunks = 4 if plan.raw else 2, for_result(chunks or {}, new_rate / rate)
+        self._resampler = soxr.ResampleStream(rate, new_rate, self._width) if new_rate != rate else None
+        self._finish_on_exit = True
+        self._overloaded = False  # the input passes full scale itself
         self.writers: list[Writer | PcmWriter] = []
         with contextlib.ExitStack() as opened:
             for target, place in zip(targets, places or [target.path for target in targets], strict=True):
                 self.writers.append(
                     PcmWriter(1, plan.sample_format or "s16le")
                     if target.path == STDOUT
-                    else Writer(place, new_rate, len(target.columns), plan.sample_format, name=target.path)
+                    else Writer(
+                        place, new_rate, len(target.columns), plan.sample_format, name=target.path, chunks=chunks
+                    )
                 )
                 opened.callback(self.writers[-1].close)
             self._opened = opened.pop_all()
+        self._ceiling = Ceiling(new_rate, self._width) if any(writer.bounded for writer in self.writers) else None
 
     def write(self, talkers: np.ndarray, microphones: np.ndarray | None = None) -> None:
         """Both are (frames, 2) float32, aligned in time."""
-        frames = np.hstack([talkers, microphones]) if self._raw and microphones is not None else talkers
+        frames = talkers
+        if microphones is not None:
+            self._overloaded |= bool(self._ceiling and abs(microphones).max(initial=0) > 1)
+            frames = np.hstack([talkers, microphones]) if self._width > 2 else talkers
         self._write(self._resampler.resample_chunk(frames) if self._resampler else frames)
 
     def _write(self, frames: np.ndarray) -> None:
         if len(frames):
+            frames = self._ceiling.apply(frames) if self._ceiling else frames
             for writer, columns in zip(self.writers, self._columns, strict=True):
                 writer.write(frames[:, columns[0] : columns[-1] + 1])
 
-    def set_timecode(self, tags: dict[str, str]) -> None:
-        """Call it before anything is written."""
-        for writer in self.writers:
-            if isinstance(writer, Writer):
-                writer.set_timecode(tags, self._rate_ratio)
+    def take_over_finishing(self) -> Callable[[], None]:
+        """Returns the function that writes what the resampler holds back. Closing will then no longer do it."""
+        self._finish_on_exit = False
+        return self._finish
 
-    def abandon(self) -> None:
-        """Closing will leave the resampler alone, since a thread that did not finish may still use it."""
-        self._abandoned = True
+    def _finish(self) -> None:
+        if self._resampler:
+            self._write(self._resampler.resample_chunk(np.zeros((0, self._width), np.float32), last=True))
 
     def sync(self) -> None:
         for writer in self.writers:
@@ -105,16 +116,12 @@ class Outputs:
 
     @property
     def warnings(self) -> list[str]:
-        return [
-            f"{writer.clipped} samples were clipped in {writer.name}: lower the input's level, or write floats"
-            for writer in self.writers
-            if writer.clipped
-        ]
+        return ["the input passes full scale, so the output's peaks were turned down: write floats"] * self._overloaded
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         with self._opened:
-            if self._resampler and failure is None and not self._abandoned:
-                self._write(self._resampler.resample_chunk(np.zeros((0, 4 if self._raw else 2), np.float32), last=True))
+            if failure is None and self._finish_on_exit:
+                self._finish()

@@ -1,13 +1,11 @@
 """Where output may go, checked before any work is done."""
 
-import contextlib
 import os
-import secrets
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from rtbss.errors import RtbssError
+from rtbss.folders import try_writing_in
 
 
 def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path], force: bool) -> None:
@@ -37,19 +35,6 @@ def _check_place(path: Path) -> None:
         if path.exists():
             os.close(os.open(path, os.O_WRONLY | getattr(os, "O_NONBLOCK", 0)))
         else:
-            tempfile.TemporaryFile(dir=path.parent).close()
+            try_writing_in(path.parent)
     except OSError as error:
         raise RtbssError(f"cannot write {path}: {error.strerror}: choose another place") from None
-
-
-@contextlib.contextmanager
-def drafts(paths: Sequence[Path]) -> Iterator[list[Path]]:
-    """Yields a place to make each file in. They take their names only if all were made, and are removed if not."""
-    made = [path.with_name(f".rtbss-{secrets.token_hex(6)}.part") for path in paths]
-    try:
-        yield made
-        for draft, path in zip(made, paths, strict=True):
-            draft.replace(path)
-    finally:
-        for draft in made:
-            draft.unlink(missing_ok=True)

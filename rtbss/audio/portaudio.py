@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import functools
+import re
 import shutil
 import tempfile
 import threading
@@ -13,6 +14,7 @@ from typing import Any
 from rtbss.errors import RtbssError
 from rtbss.settings import HIGHEST_RATE, LOWEST_RATE, checked_rate
 
+_WASAPI = "Windows WASAPI"  # with 10 ms of delay, where MME, the default, has 90
 _CLOSE_SECONDS = 0.7  # closing a lost device can hang for ever
 _ABSURD_SECONDS = 60  # on JACK, PortAudio takes a period from a port's unsigned latency, which may wrap around
 
@@ -34,8 +36,20 @@ class Device:
     def on_jack(self) -> bool:
         return self.host.startswith("JACK")
 
+    @property
+    def on_wasapi(self) -> bool:
+        return self.host == _WASAPI
+
     def shares_clock_with(self, other: "Device") -> bool:
-        return self.index == other.index or (self.on_jack and other.on_jack)
+        """Windows lists the two sides of a card apart, as "Line (Its Name)" and "Speakers (Its Name)"."""
+        card, other_card = (re.findall(r" \(.+\)$", device.name) for device in (self, other))
+        one_card = self.on_wasapi and other.on_wasapi and card == other_card != [] and self.rate == other.rate
+        return self.index == other.index or (self.on_jack and other.on_jack) or one_card
+
+    @property
+    def lasting_name(self) -> str:
+        """ALSA's names hold the card's number, which may be another when it is plugged in again."""
+        return re.sub(r"\(hw:\d+,", "(hw:,", self.name)
 
     def own_rate(self) -> int:
         """Refuses one that the separator cannot work at."""
@@ -60,7 +74,9 @@ def _library() -> Any:
 
 def devices() -> list[Device]:
     library = _library()
-    hosts, default = library.query_hostapis(), library.default.device[0]
+    hosts = library.query_hostapis()
+    preferred = (host["default_input_device"] for host in hosts if host["name"] == _WASAPI)
+    default = next((index for index in preferred if index >= 0), library.default.device[0])
     return [
         Device(
             index=info["index"],
@@ -76,9 +92,13 @@ def devices() -> list[Device]:
 
 
 def find(wanted: str | None, output: bool = False) -> Device:
+    return choose(devices(), wanted, output)
+
+
+def choose(listed: list[Device], wanted: str | None, output: bool = False) -> Device:
     """The device with that index or that piece of a name, or else the default input."""
     side = "output" if output else "input"
-    usable = [device for device in devices() if (device.outputs if output else device.inputs)]
+    usable = [device for device in listed if (device.outputs if output else device.inputs)]
     if not usable:
         raise RtbssError(f"there is no {side} device: plug one in, and check it with `rtbss devices`")
     if wanted is None:
@@ -86,12 +106,43 @@ def find(wanted: str | None, output: bool = False) -> Device:
     elif wanted.isdecimal():
         found = [device for device in usable if device.index == int(wanted)]
     else:
-        found = [device for device in usable if device.name.casefold() == wanted.casefold()]
-        found = found or [device for device in usable if wanted.casefold() in device.name.casefold()]
+        found = [device for device in usable if wanted.casefold() in device.name.casefold()]
+        found = [device for device in found if device.on_wasapi] or found  # Windows lists each once for each host
+        found = [device for device in found if device.name.casefold() == wanted.casefold()] or found
     if len(found) != 1:
         cause = f"{len(found)} {side} devices match" if found else f"no {side} device matches"
         raise RtbssError(f"{cause} {wanted or 'the default'!r}: choose one of {'; '.join(map(str, found or usable))}")
     return found[0]
+
+
+def find_again(listed: list[Device], device: Device, others: list[Device]) -> Device:
+    """`device` after a rescan. None of the `others`, which were there beside it, can be it."""
+    taken = {(other.name, other.host) for other in others} - {(device.name, device.host)}
+    alike = [
+        one
+        for one in listed
+        if (one.lasting_name, one.host) == (device.lasting_name, device.host)
+        and (one.name, one.host) not in taken
+        and one.inputs >= min(device.inputs, 1)
+        and one.outputs >= min(device.outputs, 1) * (not device.inputs)
+    ]
+    if not alike:
+        raise RtbssError(f"device {device} is not there: plug it back in")
+    return alike[0]
+
+
+def find_partner(listed: list[Device], source: Device, wanted: str | None) -> Device:
+    """An output that can be in one stream with `source`: the `wanted` one, or else that of its own card."""
+    if wanted is None:
+        own = (one for one in [source, *listed] if one.outputs and not one.on_jack and one.shares_clock_with(source))
+        if not (listener := source if source.outputs else next(own, None)):
+            raise RtbssError(f"device {source} cannot play: name one that can with --output-device")
+        return listener
+    same_host = [one for one in listed if one.host == source.host]
+    listener = choose(listed if wanted.isdecimal() else same_host, wanted, output=True)
+    if listener.host != source.host:
+        raise RtbssError(f"devices {source} and {listener} are of different hosts: choose two of one")
+    return listener
 
 
 def find_microphones(wanted: str | None, channels: list[int] | None) -> tuple[Device, list[int]]:
@@ -134,6 +185,7 @@ class Stream:
         library, used = _library(), [side for side in (0, 1) if sides[side]]
         self._kept = callback, state
         self._on_jack = any(device.on_jack for device in sides if device)
+        on_wasapi = any(device.on_wasapi for device in sides if device)
         self._name = " and ".join(dict.fromkeys(str(device) for device in sides if device))
         with self._explained(f"at {rate} Hz"):
             self._stream = library._StreamBase(
@@ -144,6 +196,8 @@ class Stream:
                 channels=channels,
                 dtype="float32",
                 latency="low",
+                # Without it, WASAPI takes only the rate and the channels that Windows mixes at.
+                extra_settings=library.WasapiSettings(auto_convert=True) if on_wasapi else None,
                 callback=callback.address,
                 wrap_callback=None,
                 userdata=library._ffi.cast("void *", state.address),

@@ -2,61 +2,71 @@
 
 import contextlib
 import io
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
 import av
 import numpy as np
 
-from rtbss.audio import riff
+from rtbss.audio import markers, riff, streams
+from rtbss.audio.container import Container
+from rtbss.audio.decoder import Decoder
+from rtbss.audio.formats import check_layout
+from rtbss.audio.wav_reader import wav_pieces
 from rtbss.errors import RtbssError
-from rtbss.settings import checked_rate
-
-MOST_CHANNELS = 64
-_PIECE_FRAMES = 16_384
-
-
-class _File(io.FileIO):
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        """A damaged header can send FFmpeg anywhere. It expects a failure to be returned, not raised."""
-        try:
-            return super().seek(offset, whence)
-        except OSError:
-            return -1
+from rtbss.text import clock
 
 
 class Reader:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, wanted_streams: Sequence[int] | None = None) -> None:
         self.path = path
+        self._decoders: list[Decoder] = []
+        self._taken = ""  # which streams, if there was a choice
         with contextlib.ExitStack() as self._resources, self._explained():
             if path.exists() and not path.is_file():
                 raise RtbssError("it is not a regular file: name an audio file")
-            file = self._resources.enter_context(_File(path))
+            file = self._resources.enter_context(io.FileIO(path))
             if not file.read(1):
                 raise RtbssError("it is empty: name a recording")
-            # Without the empty whitelist, a playlist could make FFmpeg open other files or URLs.
-            options = {"protocol_whitelist": "none"} | ({"ignore_length": "1"} if riff.is_unfinished(file) else {})
-            file.seek(0)
-            self._container = av.open(file, "r", container_options=options)
-            self._resources.enter_context(self._container)
-            if not self._container.streams.audio or self._container.streams.audio[0].codec_context is None:
-                raise RtbssError("it holds no sound that can be decoded: name an audio file, or a video with sound")
-            self._stream = self._container.streams.audio[0]
-            self.rate = checked_rate(self._stream.codec_context.rate, "its sample rate in Hz")
-            self.channels: int = self._stream.codec_context.channels
-            if not 0 < self.channels <= MOST_CHANNELS:
-                raise RtbssError(f"it has {self.channels} channels: keep at most {MOST_CHANNELS}")
+            wav = riff.parse(file)
+            self.chunks: markers.Chunks = wav.chunks if wav else {}
+            if wav and wav.subtype and list(wanted_streams or [1]) == [1]:
+                self.rate, self.channels, self._pieces = wav.rate, wav.channels, wav_pieces(file, wav)
+            else:
+                self._open_streams(wanted_streams)
             self._resources = self._resources.pop_all()
 
-    @property
-    def seconds(self) -> float | None:
-        """What the header claims. Only reading to the end tells for sure."""
-        return self._container.duration / av.time_base if self._container.duration else None
+    def _open_streams(self, wanted: Sequence[int] | None) -> None:
+        with contextlib.closing(Container(self.path)) as container:
+            media, picture = container.media, container.picture_start
+            sources = streams.choose(self.path, media.streams.audio, wanted)
+            self.chunks = self.chunks or markers.from_tags({key.lower(): tag for key, tag in media.metadata.items()})
+            if len(media.streams.audio) > 1 and not wanted:
+                self._taken = " and ".join(str(source.stream + 1) for source in sources)
+        for source in sources:
+            self._decoders.append(Decoder(self.path, source.stream))
+            self._resources.callback(self._decoders[-1].close)
+        pairs = list(zip(self._decoders, sources, strict=True))
+        widths = [len(range(decoder.channels)[source.columns]) for decoder, source in pairs]
+        self.rate, self.channels = max(decoder.rate for decoder in self._decoders), sum(widths)
+        check_layout(self.rate, self.channels)
+        origin = min([decoder.start for decoder in self._decoders] + ([] if picture is None else [picture]))
+        tracks = [_columns(decoder.pieces(origin, self.rate), source.columns) for decoder, source in pairs]
+        self._pieces = tracks[0] if len(tracks) == 1 else side_by_side(tracks, widths)
 
     @property
-    def tags(self) -> dict[str, str]:
-        return dict(self._container.metadata)
+    def remarks(self) -> list[str]:
+        """What the user should know of how it was read, so far."""
+        found = [f"{self.path} has several audio streams: took {self._taken}; --streams chooses"] * bool(self._taken)
+        if holes := sorted(hole for decoder in self._decoders for hole in decoder.holes):
+            where = "at" if len(holes) == 1 else f"in {len(holes)} places, the first at"
+            seconds = max(sum(length for _, length in decoder.holes) for decoder in self._decoders)
+            found.append(
+                f"{self.path} is damaged or has a gap {where} {clock(holes[0][0])}: filled {seconds:.2f} s with silence"
+            )
+        return found
 
     def pair(self, channels: Sequence[int] | None) -> list[int]:
         """The columns of the two microphones, from `channels` as users count them."""
@@ -70,34 +80,12 @@ class Reader:
         return [0, 1] if channels is None else [channel - 1 for channel in channels]
 
     def pieces(self) -> Iterator[np.ndarray]:
-        """(frames, channels) float32, from the start to the end. Call it once."""
-        converter, count = av.AudioResampler("flt", frame_size=_PIECE_FRAMES), 0
+        """(frames, channels) float32, from the start to the end. All but the last have one length. Call it once."""
         with self._explained():
-            for decoded in self._decoded():
-                for frame in converter.resample(decoded):
-                    count += frame.samples
-                    yield frame.to_ndarray().reshape(-1, self.channels)
-            if not count:
+            if (first := next(self._pieces, None)) is None:
                 raise RtbssError("it holds no samples: name a recording")
-
-    def _decoded(self) -> Iterator[av.AudioFrame | None]:
-        for frame in self._frames():
-            if (frame.sample_rate, frame.layout.nb_channels) != (self.rate, self.channels):
-                raise RtbssError("its rate or channels change part of the way through: convert it to WAV first")
-            frame.pts = None  # the samples are taken as they come, whatever times they claim
-            yield frame
-        yield None
-
-    def _frames(self) -> Iterator[av.AudioFrame]:
-        """A recording may be cut in its last packet, and joined MP3s have tags between them. Neither is damage."""
-        failure = None
-        for packet in self._container.demux(self._stream):
-            if failure and packet.size:
-                raise failure
-            try:
-                yield from packet.decode()
-            except av.InvalidDataError as error:
-                failure = None if bytes(packet).startswith((b"ID3", b"TAG")) else error
+            yield first
+            yield from self._pieces
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
@@ -118,7 +106,33 @@ class Reader:
         self._resources.close()
 
 
-def read_whole(path: Path) -> tuple[np.ndarray, int]:
-    """(frames, channels) and the rate."""
+def holds_sound(path: Path) -> bool:
+    try:
+        with contextlib.closing(Container(path)) if path.is_file() else contextlib.nullcontext() as container:
+            return bool(container and container.media.streams.audio)
+    except av.FFmpegError:
+        return False
+    except OSError:  # it may be a recording, so it must be tried, and fail in the open
+        return True
+
+
+def _columns(pieces: Iterable[np.ndarray], columns: slice) -> Iterator[np.ndarray]:
+    return (piece[:, columns] for piece in pieces)
+
+
+def side_by_side(tracks: Sequence[Iterable[np.ndarray]], widths: Sequence[int]) -> Iterator[np.ndarray]:
+    """Joins the pieces of tracks with so many channels. One that ends early goes on in silence."""
+    for pieces in itertools.zip_longest(*tracks, fillvalue=np.zeros((0, 1), np.float32)):
+        joined = np.zeros((max(map(len, pieces)), sum(widths)), np.float32)
+        for piece, width, stop in zip(pieces, widths, itertools.accumulate(widths), strict=True):
+            joined[: len(piece), stop - width : stop] = piece
+        yield joined
+
+
+def read_whole(path: Path, remark: Callable[[str], None] = lambda _: None) -> tuple[np.ndarray, int]:
+    """(frames, channels) and the rate. `remark` gets each of the reader's remarks."""
     with Reader(path) as reader:
-        return np.concatenate(list(reader.pieces())), reader.rate
+        audio = np.concatenate(list(reader.pieces()))
+    for line in reader.remarks:
+        remark(line)
+    return audio, reader.rate

@@ -13,7 +13,8 @@ from rtbss.dsp import ring
 from rtbss.errors import RtbssError
 
 _SYNC_SECONDS = 0.4
-_MOST_QUEUED_BYTES = 1 << 30  # 20 minutes at 48 kHz: a disk that is further behind will not catch up
+_POLL_SECONDS = 0.1
+_MOST_QUEUED_FRAMES = 1 << 26  # 1 GB, or 20 minutes at 48 kHz: a disk that is further behind will not catch up
 _SILENCE_FRAMES = 1 << 16  # a long gap is written in pieces of this size
 
 Piece = tuple[np.ndarray, np.ndarray]  # talkers and microphones, each (frames, 2)
@@ -55,31 +56,39 @@ class Recorder:
     def __init__(self, outputs: Outputs, on_failure: Callable[[Exception], None]) -> None:
         self._outputs, self._on_failure = outputs, on_failure
         self._queue: queue.SimpleQueue[Piece | None] = queue.SimpleQueue()
-        self._bytes_in = self._bytes_out = 0
+        self._frames_in = self._frames_out = 0
+        self._finish = outputs.take_over_finishing()  # which may wait for the reader too
         self._thread = threading.Thread(target=self._write, name="rtbss recorder", daemon=True)
         self._thread.start()
 
     def put(self, piece: Piece) -> None:
-        if self._bytes_in - self._bytes_out > _MOST_QUEUED_BYTES:
+        if self.queued_frames > _MOST_QUEUED_FRAMES:
             raise RtbssError("the output has fallen too far behind: write to a faster disk or reader")
-        self._bytes_in += 2 * piece[0].nbytes
+        self._frames_in += len(piece[0])
         self._queue.put(piece)
 
-    def close(self, patience: float | None = None) -> None:
-        """Waits until all that was put has been written, or for `patience` seconds."""
+    @property
+    def queued_frames(self) -> int:
+        return self._frames_in - self._frames_out
+
+    def close(self, go_on_waiting: Callable[[int], bool]) -> bool:
+        """Waits until all that was put has been written, and says if it was. The function gets the queued frames."""
         self._queue.put(None)
-        self._thread.join(patience)
-        if self._thread.is_alive():
-            self._outputs.abandon()
+        while True:
+            self._thread.join(_POLL_SECONDS)
+            if not self._thread.is_alive() or not go_on_waiting(self.queued_frames):
+                return not self._thread.is_alive()
 
     def _write(self) -> None:
         synced = time.monotonic()
         try:
             while (piece := self._queue.get()) is not None:
                 self._outputs.write(*piece)
-                self._bytes_out += 2 * piece[0].nbytes
+                self._frames_out += len(piece[0])
                 if time.monotonic() - synced > _SYNC_SECONDS:
                     self._outputs.sync()
                     synced = time.monotonic()
+            self._finish()
+            self._outputs.sync()
         except Exception as error:
             self._on_failure(error)

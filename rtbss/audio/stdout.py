@@ -1,9 +1,17 @@
 """Standard output as a place for audio."""
 
+import errno
 import os
+import sys
 from pathlib import Path
 
 STDOUT = Path("-")
+
+
+def is_closed_pipe(error: OSError) -> bool:
+    """Windows calls it an invalid argument."""
+    invalid = sys.platform == "win32" and error.errno == errno.EINVAL and error.filename is None
+    return invalid or isinstance(error, BrokenPipeError)
 
 
 def discard_output() -> None:

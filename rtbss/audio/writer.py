@@ -1,97 +1,87 @@
-"""Writes one audio file, whose header is true after every write. The only user of soundfile's private handle."""
+"""Writes one audio file, of the type that its name asks for."""
 
+import contextlib
+import errno
 import io
 import os
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import soundfile as sf
 
 from rtbss.audio.formats import file_type
+from rtbss.audio.markers import Chunks
+from rtbss.audio.wav_writer import WavFile
 from rtbss.errors import RtbssError
 
-# Commands from sndfile.h that soundfile does not wrap.
-_SET_ADD_PEAK_CHUNK = 0x1050
-_SET_UPDATE_HEADER_AUTO = 0x1061
-_SET_BROADCAST_INFO = 0x10F1
-_RF64_AUTO_DOWNGRADE = 0x1210
-_BROADCAST_INFO = np.dtype(
-    [
-        ("description", "S256"),
-        ("originator", "S32"),
-        ("originator_reference", "S32"),
-        ("origination_date", "S10"),
-        ("origination_time", "S8"),
-        ("time_reference", "u4", 2),
-        ("version", "i2"),
-        ("reserved", "S254"),
-        ("coding_history_size", "u4"),
-        ("coding_history", "S256"),
-    ],
-    align=True,
-)
 _LARGEST_WRITE = 65_536  # frames; libsndfile's Vorbis encoder puts each write on the stack
 
 
 class Writer:
     def __init__(
-        self, path: Path, rate: int, channels: int, sample_format: str | None = None, *, name: Path | None = None
+        self,
+        path: Path,
+        rate: int,
+        channels: int,
+        sample_format: str | None = None,
+        *,
+        name: Path | None = None,
+        chunks: Chunks | None = None,
     ) -> None:
-        """`name` is what the file will be called in the end, if `path` is only where it is made."""
+        """`name` is what the file is called in the end, if `path` is only where it is made. A WAV gets `chunks`."""
         self.path, self.name = path, name or path
-        self.clipped = 0  # samples
         container, subtype = file_type(self.name, sample_format)
-        self._limited = subtype != "FLOAT"
-        try:
-            self._file = sf.SoundFile(os.fsencode(path), "w", rate, channels, subtype, format=container)
-        except sf.LibsndfileError as error:
-            raise self._failure(error) from None
-        if container == "RF64":
-            self._command(_RF64_AUTO_DOWNGRADE, self.name.suffix.lower() == ".wav")
-            self._command(_SET_ADD_PEAK_CHUNK, False)
-            self._command(_SET_UPDATE_HEADER_AUTO, True)
-
-    def set_timecode(self, tags: dict[str, str], scale: float) -> None:
-        """Makes a WAV a Broadcast WAV that starts when the one with `tags` does. `scale` is the ratio of the rates."""
-        if self._file.format == "RF64" and tags.get("time_reference", "").isdecimal():
-            info = np.zeros(1, _BROADCAST_INFO)
-            info["time_reference"] = divmod(round(int(tags["time_reference"]) * scale) % 2**64, 2**32)[::-1]
-            info["originator"] = b"rtbss"
-            for field, tag in (
-                ("description", "comment"),
-                ("origination_date", "date"),
-                ("origination_time", "creation_time"),
-            ):
-                info[field] = tags.get(tag, "").encode(errors="replace")
-            sf._snd.sf_command(self._file._file, _SET_BROADCAST_INFO, sf._ffi.from_buffer(info), info.nbytes)
+        self.bounded = subtype != "FLOAT"  # by full scale
+        with self._explained():
+            if container == "RF64":
+                self._file = WavFile(path, rate, channels, subtype, chunks or {}, self.name.suffix.lower() == ".rf64")
+            else:
+                # On Windows, libsndfile reads bytes in the ANSI code page. Elsewhere only bytes hold every name.
+                place = str(path) if sys.platform == "win32" else os.fsencode(path)
+                self._file = sf.SoundFile(place, "w", rate, channels, subtype, format=container)
 
     def write(self, frames: np.ndarray) -> None:
-        if self._limited:
-            self.clipped += int(np.count_nonzero(abs(frames) > 1))
-            frames = frames.clip(-1, 1)
-        try:
+        frames = frames.clip(-1, 1) if self.bounded else frames
+        with self._explained():
             for start in range(0, len(frames), _LARGEST_WRITE):
                 self._file.write(frames[start : start + _LARGEST_WRITE])
-        except (sf.LibsndfileError, AssertionError) as error:  # soundfile asserts that all was written
-            raise self._failure(error) from None
 
     def sync(self) -> None:
         """Returns once all that was written would survive a power cut."""
-        self._file.flush()
+        with self._explained():
+            if isinstance(self._file, WavFile):
+                _sync(self._file.fileno())
+            else:
+                self._file.flush()
 
     def close(self) -> None:
-        try:
+        with self._explained():
             self._file.close()
-        except sf.LibsndfileError as error:
-            raise self._failure(error) from None
 
-    def _command(self, command: int, on: bool) -> None:
-        sf._snd.sf_command(self._file._file, command, sf._ffi.NULL, on)
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, sf.LibsndfileError, AssertionError) as error:  # soundfile asserts that all was written
+            code = error.errno if isinstance(error, OSError) else sf._ffi.errno
+            cause = os.strerror(code) if code else str(error)
+            raise RtbssError(f"cannot write {self.name}: {cause}: free some space, or choose another place") from None
 
-    def _failure(self, error: Exception) -> RtbssError:
-        code = sf._ffi.errno
-        cause = os.strerror(code) if code else str(error)
-        return RtbssError(f"cannot write {self.name}: {cause}: free some space, or choose another place")
+
+def _sync(descriptor: int) -> None:
+    if sys.platform == "darwin":  # whose fsync leaves the data in the drive's cache
+        import fcntl
+
+        with contextlib.suppress(OSError):  # a network disk cannot
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # it is a device, with nothing to save
+            raise
 
 
 def check_format(path: Path, rate: int, sample_format: str | None) -> None:

@@ -1,7 +1,9 @@
 """Every command's flags. Imports nothing heavy, so that help and mistakes are answered at once."""
 
 import argparse
+import glob
 import math
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
@@ -31,6 +33,18 @@ class _TwoChannels(argparse.Action):
         if values[0] == values[1]:
             parser.error("--channels names one channel twice, and two microphones are needed")
         args.channels = values
+
+
+class _Files(argparse.Action):
+    """Windows's shells leave patterns such as *.wav to the program."""
+
+    def __call__(self, parser: argparse.ArgumentParser, args: Any, values: Any, *_: Any) -> None:
+        setattr(args, self.dest, [match for path in values for match in _matches(path) or [path]])
+
+
+def _matches(path: Path) -> list[Path]:
+    pattern = str(path).replace("[", "[[]")
+    return [] if os.path.lexists(path) else sorted(map(Path, glob.glob(pattern)))  # noqa: PTH207
 
 
 def _number(kind: type, lowest: float, highest: float = math.inf) -> Callable[[str], Any]:
@@ -89,6 +103,7 @@ def _devices(command: argparse.ArgumentParser) -> None:
 def _replay(command: argparse.ArgumentParser) -> None:
     """play a file through the live path, as a simulated stream"""
     command.add_argument("file", type=Path)
+    _streams(command)
     _channels(command)
     _pace(command)
     _reference(command, "each talker alone at both microphones, as `rtbss mix` saves them: shows the true SIR")
@@ -106,8 +121,9 @@ def _pipe(command: argparse.ArgumentParser) -> None:
 
 def _separate(command: argparse.ArgumentParser) -> None:
     """separate whole recordings, from their first sample"""
-    command.add_argument("inputs", type=Path, nargs="*", metavar="IN", help="files, or folders of them")
+    command.add_argument("inputs", type=Path, nargs="*", action=_Files, metavar="IN", help="files, or folders of them")
     command.add_argument("--pair", type=Path, nargs=2, metavar="TRACK", help="two mono tracks of one recorder")
+    _streams(command)
     _channels(command)
     _suppress(command, "on")
     command.add_argument("--report", action="store_true", help="also write a page to look and listen, as OUTPUT.html")
@@ -150,7 +166,9 @@ def _mix(command: argparse.ArgumentParser) -> None:
 
 def _score(command: argparse.ArgumentParser) -> None:
     """measure SDR, SIR and SI-SDR against references"""
-    command.add_argument("files", type=Path, nargs="+", metavar="FILE", help="two outputs, one on each channel")
+    command.add_argument(
+        "files", type=Path, nargs="+", action=_Files, metavar="FILE", help="two outputs, one on each channel"
+    )
     _reference(command, "as `rtbss mix` saves them, or one channel for each talker", required=True)
     command.add_argument("--start", type=_number(float, 0), default=0, help="skip this many seconds of learning")
     _json(command, "print the scores as JSON")
@@ -160,6 +178,12 @@ def _score(command: argparse.ArgumentParser) -> None:
 def _channels(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--channels", type=_number(int, 1), nargs=2, metavar="N", action=_TwoChannels, help="the microphones', from 1"
+    )
+
+
+def _streams(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--streams", type=_number(int, 1), nargs="+", metavar="N", help="of a file with several audio streams, from 1"
     )
 
 

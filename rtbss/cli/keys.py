@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import select
 import sys
 from collections.abc import Callable, Iterator
@@ -35,7 +36,7 @@ def keyboard() -> Iterator[Callable[[], str]]:
     if sys.platform == "win32":
         import msvcrt
 
-        yield lambda: msvcrt.getwch().lower() if msvcrt.kbhit() else ""
+        yield lambda: letters(b"".join(iter(lambda: msvcrt.getch() if msvcrt.kbhit() else b"", b"")))
         return
     import termios
     import tty
@@ -63,4 +64,9 @@ def _in_foreground() -> bool:
 def _pressed() -> str:
     if not _in_foreground() or not select.select([0], [], [], 0)[0]:
         return ""
-    return os.read(0, 64).split(b"\x1b")[0].decode(errors="ignore").lower()  # an arrow key's code holds letters
+    return letters(os.read(0, 64))
+
+
+def letters(codes: bytes) -> str:
+    """Without the keys whose codes hold letters: escape sequences, and Windows's prefixes with their scan codes."""
+    return re.sub(rb"(?s)\x1b.*|[\x00\xe0].", b"", codes).decode(errors="ignore").lower()

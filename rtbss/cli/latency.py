@@ -1,7 +1,6 @@
 """`rtbss latency`"""
 
 import json
-import time
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
@@ -31,8 +30,6 @@ def run(args: Namespace) -> None:
 
 def _survey(args: Namespace) -> None:
     choices = [Settings(method, args.latency_ms, args.suppress) for method in dict.fromkeys(args.method or METHODS)]
-    if not hasattr(time, "CLOCK_MONOTONIC"):
-        raise RtbssError("this system has no clock that the callback can read: use --loopback, or Linux or macOS")
     if args.plot:
         plots.check(args.plot, [], args.force)
     results = []
@@ -84,9 +81,7 @@ def _loopback(args: Namespace) -> None:
         raise RtbssError("--loopback makes one measurement: give at most one rate, block and method, and no --plot")
     settings = Settings(args.method[0] if args.method else "auto", args.latency_ms)
     source = portaudio.find(args.device)
-    listener = source if args.output_device is None else portaudio.find(args.output_device, output=True)
-    if not listener.outputs:
-        raise RtbssError(f"device {listener} cannot play: name one that can with --output-device")
+    listener = portaudio.find_partner(portaudio.devices(), source, args.output_device)
     rate = args.rate[0] if args.rate else source.own_rate()
 
     from rtbss.audio.loopback import round_trip

@@ -1,10 +1,12 @@
 """`rtbss live`"""
 
 import contextlib
+import itertools
 import math
 import threading
 import time
 from argparse import Namespace
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from rtbss.audio import portaudio
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 
 _WATCH_SECONDS = 0.05
 _RETRY_SECONDS = 0.5
+_SILENT_POLLS = 10  # a second
 
 
 def run(args: Namespace) -> None:
@@ -43,10 +46,13 @@ def run(args: Namespace) -> None:
         stop = stop_on_signals()
         console = Console(separator, f"live: {source.name}, {rate} Hz", args.json, piped, stop)
         # The recording is completed before its files close.
-        with Outputs(plan, rate) as outputs, contextlib.closing(live):
-            live.start(outputs if plan.path else None, piped)
-            with console:
-                _watch(live, console, stop, args)
+        with Outputs(plan, rate) as outputs:
+            try:
+                live.start(outputs if plan.path else None, piped)
+                with console:
+                    _watch(live, console, stop, args)
+            finally:
+                live.close(_until_next_signal(rate))
     lost = live.losses.lost_frames
     gaps = f" {lost} frames were lost, and are silent in the recording." if lost else ""
     console.say(f"Ran for {clock((separator.path.frames + lost) / rate)}, with {live.dropouts} dropouts.{gaps}")
@@ -56,6 +62,18 @@ def run(args: Namespace) -> None:
         complain(warning)
     if live.failure:
         raise live.failure
+
+
+def _until_next_signal(rate: int) -> Callable[[int], bool]:
+    """Whether to go on waiting for a slow reader or disk to take the frames that are left."""
+    stop, polls = stop_on_signals(), itertools.count()
+
+    def go_on_waiting(frames: int) -> bool:
+        if next(polls) == _SILENT_POLLS:
+            complain(f"waiting for the last {frames / rate:.1f} s to be taken: Ctrl-C gives them up")
+        return not stop.is_set()
+
+    return go_on_waiting
 
 
 def _watch(live: "Live", console: "Console", stop: threading.Event, args: Namespace) -> None:

@@ -5,7 +5,7 @@ import io
 import os
 import sys
 
-from rtbss.audio.stdout import discard_output
+from rtbss.audio.stdout import discard_output, is_closed_pipe
 from rtbss.cli.arguments import parser
 from rtbss.cli.messages import INTERRUPTED, complain
 from rtbss.errors import ReaderGoneError, RtbssError
@@ -27,11 +27,10 @@ def main(argv: list[str] | None = None) -> int:
     except MemoryError:
         complain("there is not enough memory for this: close other programs, or use a shorter recording")
         return 1
-    except (ReaderGoneError, BrokenPipeError):
+    except (ReaderGoneError, OSError) as error:
         discard_output()  # or Python's last flush would complain
-        return 0
-    except OSError as error:
-        discard_output()
+        if isinstance(error, ReaderGoneError) or is_closed_pipe(error):
+            return 0
         place = error.filename or "standard input or output"
         complain(f"cannot use {place}: {error.strerror or error}: check the name, the permissions and the free space")
         return 1

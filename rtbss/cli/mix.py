@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import soxr
 
-from rtbss.audio.places import check_outputs, drafts
+from rtbss.audio.drafts import drafts
+from rtbss.audio.places import check_outputs
 from rtbss.audio.reader import read_whole
 from rtbss.audio.writer import Writer, check_format
+from rtbss.cli.messages import complain
 from rtbss.errors import RtbssError
 from rtbss.evaluation import scenes
 from rtbss.samples import sane
@@ -46,7 +48,7 @@ def run(args: Namespace) -> None:
 
 
 def _read_sound(path: Path) -> tuple[np.ndarray, int]:
-    audio, rate = read_whole(path)
+    audio, rate = read_whole(path, complain)
     audio = sane(audio)
     if not audio.any():
         raise RtbssError(f"{path} is silent: name another file")

@@ -4,13 +4,14 @@ from argparse import Namespace
 from itertools import chain
 
 from rtbss.audio.reader import Reader
+from rtbss.cli.messages import complain
 from rtbss.cli.setup import new_separator, plan_from, settings_from
 from rtbss.evaluation.references import read_references
 
 
 def run(args: Namespace) -> int:
     settings, plan = settings_from(args), plan_from(args)
-    with Reader(args.file) as reader:
+    with Reader(args.file, args.streams) as reader:
         columns, pieces = reader.pair(args.channels), reader.pieces()
         plan.check(reader.rate, [args.file, *(args.reference or [])], args.force)
         images = args.reference and read_references(args.reference, reader.rate, both_microphones=True)
@@ -22,4 +23,7 @@ def run(args: Namespace) -> int:
 
         truth = None if images is None else TrueSir(images, reader.rate)
         microphones = (piece[:, columns] for piece in chain([first], pieces))
-        return play_through(microphones, separator, plan, args, f"replay {args.file}", truth)
+        status = play_through(microphones, separator, plan, args, f"replay {args.file}", truth)
+    for remark in reader.remarks:
+        complain(remark)
+    return status

@@ -6,6 +6,7 @@ from argparse import Namespace
 
 from rtbss.audio.reader import read_whole
 from rtbss.cli import plots
+from rtbss.cli.messages import complain
 from rtbss.errors import RtbssError
 from rtbss.evaluation.references import read_references
 from rtbss.evaluation.scores import learning_curve, score
@@ -20,7 +21,7 @@ def run(args: Namespace) -> None:
     references_at = functools.cache(functools.partial(read_references, args.reference))
     rows, curves = [], {}
     for file in args.files:
-        outputs, rate = read_whole(file)
+        outputs, rate = read_whole(file, complain)
         if outputs.shape[1] != 2:
             raise RtbssError(
                 f"{file} has {outputs.shape[1]} channels: give both outputs in one file, as written without --split"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rtbss.dsp.jit import inlined
-from rtbss.dsp.shared import counter, observe, publish
+from rtbss.dsp.shared import counter, fence, observe, publish
 
 # The most that a writer may have stored and not yet published, in frames.
 LARGEST_WRITE = 512
@@ -26,6 +26,7 @@ def new_ring(least_frames: int) -> Ring:
 def write(ring: Ring, samples: np.ndarray, count: int) -> None:
     """Appends the first `count` columns of `samples` (2, frames)."""
     start, mask = ring.written[0], len(ring.frames) - 1
+    fence()  # a reader who sees these frames must also see the count that came before them
     for n in range(count):
         ring.frames[(start + n) & mask, 0] = samples[0, n]
         ring.frames[(start + n) & mask, 1] = samples[1, n]
@@ -51,6 +52,7 @@ def read(ring: Ring, start: int, stop: int) -> np.ndarray | None:
     first = start % len(ring.frames)
     head = ring.frames[first : first + stop - start]
     frames = np.concatenate([head, ring.frames[: stop - start - len(head)]])
+    fence()
     return frames if start >= oldest(ring) else None
 
 

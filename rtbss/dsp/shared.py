@@ -43,6 +43,20 @@ def publish(count: np.ndarray, value: int) -> None:
 
 
 @intrinsic
+def _fence(_: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.fence("acq_rel")
+
+    return types.void(), generate
+
+
+@realtime
+def fence() -> None:
+    """No read moves past it, and no write moves before a write that precedes it. Only x86 sees to that by itself."""
+    _fence()
+
+
+@intrinsic
 def _store_state(_: Any, address: Any, state: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[1], builder.inttoptr(args[0], args[1].type.as_pointer()), align=8)

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import soxr
 
+from rtbss.audio.drafts import drafts
 from rtbss.audio.formats import file_type
 from rtbss.audio.outputs import Outputs, Plan
-from rtbss.audio.places import check_outputs, drafts
+from rtbss.audio.places import check_outputs
 from rtbss.audio.reader import Reader
 from rtbss.recording import tracks
 from rtbss.recording.outcome import Outcome
@@ -31,6 +32,7 @@ class Job:
     sources: tuple[Path, ...]  # one file, or two mono tracks
     plan: Plan
     channels: list[int] | None
+    streams: list[int] | None
     suppress: bool
     report: bool
 
@@ -44,14 +46,19 @@ class Job:
         return [target.path for target in self.plan.targets] + pages
 
 
-def perform(job: Job, inputs: list[Path], force: bool, progress: Callable[[float], None]) -> Outcome:
-    """None of `inputs` will be overwritten. The outputs appear whole, or not at all."""
+def perform(
+    job: Job, inputs: list[Path], force: bool, progress: Callable[[float], None], remark: Callable[[str], None]
+) -> Outcome:
+    """None of `inputs` will be overwritten. The outputs appear whole, or not at all. `progress` may raise."""
     with contextlib.ExitStack() as resources:
-        readers = [resources.enter_context(Reader(path)) for path in job.sources]
+        readers = [resources.enter_context(Reader(path, job.streams)) for path in job.sources]
         rate, pieces = readers[0].rate, tracks.microphones(readers, job.channels)
         job.plan.check(rate, inputs, force)
         check_outputs(job.outputs, inputs, force)
-        audio = resources.enter_context(contextlib.closing(Spool(pieces, job.outputs[0].parent)))
+        places = resources.enter_context(drafts(job.outputs))
+        audio = resources.enter_context(contextlib.closing(Spool(pieces, job.outputs[0].parent, lambda: progress(0))))
+        for line in (line for reader in readers for line in reader.remarks):
+            remark(line)
 
         if len(readers) == 2:
             tracks.check_aligned(audio, rate)
@@ -61,13 +68,11 @@ def perform(job: Job, inputs: list[Path], force: bool, progress: Callable[[float
         from rtbss.recording.timeline import Timeline
 
         separation = Separation(audio, rate, lambda share: progress(share * _FITTING_SHARE))
-        places = resources.enter_context(drafts(job.outputs))
 
         def write(blocks: Iterator["Block"], gain: float) -> tuple[float, Timeline, Report | None]:
             timeline, report = Timeline(rate, len(audio)), Report(rate, len(audio)) if job.report else None
             peak, done = _Peak(rate, job.plan), 0
-            with Outputs(job.plan, rate, places[: len(job.plan.targets)]) as outputs:
-                outputs.set_timecode(readers[0].tags)
+            with Outputs(job.plan, rate, places[: len(job.plan.targets)], readers[0].chunks) as outputs:
                 for block in blocks:
                     outputs.write(block.talkers * np.float32(gain))
                     timeline.hear(block.filtered, block.microphones)

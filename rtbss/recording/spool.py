@@ -1,7 +1,7 @@
 """A decoded recording in a temporary file, so that it can be read in any order without filling the memory."""
 
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +13,12 @@ _FRAME_BYTES = 8
 
 
 class Spool:
-    def __init__(self, pieces: Iterable[np.ndarray], folder: Path) -> None:
+    def __init__(self, pieces: Iterable[np.ndarray], folder: Path, on_piece: Callable[[], None]) -> None:
         """`folder` should be on a disk: the system's temporary folder may itself be in memory."""
         self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
         try:
             for piece in pieces:
+                on_piece()
                 data = memoryview(sane(piece).tobytes())
                 while data:
                     data = data[self._file.write(data) :]

@@ -1,11 +1,11 @@
 """The two microphones of a recording: channels of one file, or two mono tracks that belong together."""
 
-import itertools
 from collections.abc import Iterator
 
 import numpy as np
 
-from rtbss.audio.reader import Reader
+from rtbss.audio.markers import timecode
+from rtbss.audio.reader import Reader, side_by_side
 from rtbss.errors import RtbssError
 from rtbss.recording.spool import Spool
 
@@ -24,11 +24,9 @@ def microphones(readers: list[Reader], channels: list[int] | None) -> Iterator[n
     first, second = readers
     if first.rate != second.rate:
         raise RtbssError(f"the tracks are at {first.rate} and {second.rate} Hz: give two of one recorder")
-    if len({reader.tags.get("time_reference") for reader in readers} - {None}) > 1:
+    if len({timecode(reader.chunks) for reader in readers} - {None}) > 1:
         raise RtbssError(f"the tracks' timecodes differ: {_SAME_START}")
-    # Pieces have one length until the last. A track that ends early goes on in silence.
-    pairs = itertools.zip_longest(first.pieces(), second.pieces(), fillvalue=np.zeros((0, 1), np.float32))
-    return (np.hstack([np.pad(one, ((0, max(map(len, pair)) - len(one)), (0, 0))) for one in pair]) for pair in pairs)
+    return side_by_side([first.pieces(), second.pieces()], [1, 1])
 
 
 def check_aligned(audio: Spool, rate: int) -> None:

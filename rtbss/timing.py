@@ -15,6 +15,7 @@ class Timing:
     rate: int
     delay: int  # the latency
     thrift: int = 1  # a fit that is no longer young is improved this many times less often
+    hasty: bool = True  # whether all frames go at once after a move in overlap, which hides its size from a survey
 
     @property
     def partition(self) -> int:

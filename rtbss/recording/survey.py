@@ -50,7 +50,7 @@ class Section(NamedTuple):
 def survey(audio: Audio, rate: int, layers: Layers, progress: Callable[[float], None]) -> list[Section]:
     """Sections that cover the recording, or none if it has no second talker."""
     own_rate = min(rate, _RATE)
-    timing = Timing(own_rate, own_rate // 250, _THRIFT)
+    timing = Timing(own_rate, own_rate // 250, _THRIFT, hasty=False)
     told, usable, talkers = _listen(audio, rate, timing, layers, progress)
     if talkers < 2:
         return []

@@ -78,7 +78,7 @@ class Models:
         if (change := self._balance.change) is not None and self._filters is not None:
             return with_gain(self._filters, change)
         self._fresh[:] = 0
-        if not self._relearning and self._seats.are_lost(self._held):
+        if self._timing.hasty and not self._relearning and self._seats.are_lost(self._held):
             self._relearning = True
             self._notes["weight"][self._notes["number"] <= self._notes["number"].max() - TUNING.grace] = 0
         self._prune()

@@ -152,7 +152,7 @@ def _background(rng, room, microphones, speech, set_up):
         tone[rng.integers(2)] += sounds.rumble(rng, FRAMES) * loud(-28, 2)
     if chance(0.11):
         rest += from_afar(sounds.music(rng, FRAMES), -32, -14)
-    if chance(0.18):
+    if chance(0.06):
         rest += from_afar(conversation(rng, [Voice(rng, speech)] * 2, FRAMES).sum(0), -32, -19)
     if chance(0.12):
         rest += from_afar(sounds.knocks(rng, FRAMES), -15, 8)

@@ -117,8 +117,8 @@ class Live:
 
     def reconnect(self) -> bool:
         """Tries once to open the same devices again. The time away counts as lost frames."""
-        self._stalled_device()  # which notes when the last frames came
         self._close_streams()
+        self._stalled_device()  # which notes when the last frames came
         try:
             portaudio.rescan()
             listed, source, listener = portaudio.devices(), self.wiring.source, self.wiring.listener

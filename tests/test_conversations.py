@@ -259,6 +259,15 @@ def test_separation_returns_after_a_change_of_seat(room, mover):
     assert abs(decibels(outputs[span(15, 22), stayer], truth.images[span(15, 22), stayer, stayer])) < 2
 
 
+def test_a_talker_in_the_centre_of_a_desk_keeps_their_output_when_alone():
+    voices = talk(0, 9), talk(1, 9, (0, 4))
+    truth = scenes.mix(
+        [scenes.image(voices[0], np.array([[1, 1.0]])), scenes.image(voices[1], np.array([[0.3, 1]]))], 80
+    )
+    outputs = separated(truth.mixture)[span(5, 9)]
+    assert decibels(outputs[:, 1], outputs[:, 0]) < -30
+
+
 def knock():
     thud = lfilter([0.4], [1, -0.9], hiss((1600, 2)), axis=0) * np.exp(-np.arange(1600) / 300)[:, None]
     return np.pad(thud, ((11 * RATE, 9 * RATE - 1600), (0, 0)))

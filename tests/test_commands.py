@@ -147,18 +147,16 @@ def test_bad_input_is_refused_before_any_work(recording, tmp_path):
     sf.write(tmp_path / "mono.wav", ROOM.mixture[:, 0], RATE)
     sf.write(tmp_path / "slow.wav", ROOM.mixture, 4000)
     sf.write(tmp_path / "three.wav", ROOM.mixture[:, [0, 1, 1]], RATE)
-    (tmp_path / "link.wav").symlink_to(recording)
     os.link(recording, tmp_path / "hard.wav")
     taken.write_text("mine")
     for arguments, words in [
-        ([tmp_path / "missing\n\x1b[31m.wav", "-o", out], ["missing\\n\\x1b[31m.wav", "No such file"]),
+        ([tmp_path / "missing.wav", "-o", out], ["missing.wav", "No such file"]),
         ([tmp_path / "mono.wav", "-o", out], ["mono"]),
         ([tmp_path / "slow.wav", "-o", out], ["4000", "8000"]),
         ([tmp_path / "three.wav", "-o", out], ["--channels"]),
         ([taken, "-o", out], ["not audio"]),
         ([tmp_path, "-o", out], ["not a regular file"]),
         ([recording, "-o", taken], ["--force"]),
-        ([recording, "-o", tmp_path / "link.wav", "--force"], ["input"]),
         ([recording, "-o", tmp_path / "hard.wav", "--force"], ["input"]),
         ([recording, "-o", tmp_path / "no" / "out.wav"], ["does not exist"]),
         ([recording, "-o", tmp_path / "out.xyz"], [".flac"]),
@@ -245,6 +243,7 @@ def test_mix_through_gains_and_responses(voices, tmp_path):
     assert decibels(images[2:, 1] - images[:-2, 0], images[:, 0]) < -80
 
 
+@posix_only
 @pytest.mark.parametrize("arguments", ["replay talk.wav --speed 0 -o -", "pipe --rate 16000"])
 def test_a_signal_ends_a_command_whose_reader_has_stalled(recording, arguments):
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "cwd": recording.parent}
@@ -265,6 +264,9 @@ def test_pipe_keeps_the_frames_before_one_that_is_cut_short():
 
 @posix_only
 def test_impossible_names_get_one_line(recording, tmp_path):
+    assert_refused(rtbss("replay", tmp_path / "missing\n\x1b[31m.wav"), "missing\\n\\x1b[31m.wav", "No such file")
+    (tmp_path / "link.wav").symlink_to(recording)
+    assert_refused(rtbss("replay", recording, "-o", tmp_path / "link.wav", "--force"), "input")
     (tmp_path / "loop.wav").symlink_to("loop.wav")
     assert_refused(rtbss("replay", recording, "-o", tmp_path / "loop.wav"), "loop.wav")
     assert_refused(rtbss("replay", recording, "-o", tmp_path / f"{'x' * 300}.wav"), "too long")

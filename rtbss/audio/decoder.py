@@ -37,6 +37,8 @@ class Decoder:
         """`index` counts the audio streams, from 0."""
         self.container, self._path = Container(path), path
         self._stream = self.container.media.streams.audio[index]
+        if self._stream.codec_context.name == "flac":  # or a broken packet could be played as noise
+            self._stream.codec_context.options = {"err_detect": "crccheck+explode"}
         self.rate: int = self._stream.codec_context.rate
         self.channels: int = self._stream.codec_context.channels
         self.holes: list[tuple[float, float]] = []  # where silence was filled in, and how much, in seconds

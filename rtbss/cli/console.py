@@ -96,8 +96,9 @@ class Console:
                 self.quit_by_key = True
                 self._stop.set()
             keys.obey(key, self._separator)
-        if self._terminal.file.isatty() and all(size := os.get_terminal_size(self._terminal.file.fileno())):
-            self._terminal.size = size  # rich would believe COLUMNS and LINES, which a resize leaves stale
+        with contextlib.suppress(OSError, ValueError):  # it is no terminal, even if Windows's NUL claims to be one
+            if all(size := os.get_terminal_size(self._terminal.file.fileno())):
+                self._terminal.size = size  # rich would believe COLUMNS and LINES, which a resize leaves stale
         live.update(screen.draw(self._view(), self._terminal.width), refresh=True)
 
     def _print(self) -> None:

@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Runs the tests on Python for Windows, under Wine:  tools/test_on_windows.sh [PYTEST ARGUMENTS]
-# It needs Wine, micromamba and pip. The first run sets up build/windows, which takes a few minutes.
+# It needs Wine, micromamba and pip. The first run sets up 2 GB in the user's cache folder, which takes a few minutes.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-home=$PWD/build/windows
+# Not in the checkout: Wine links to the whole disk, which a build of the package would then search.
+home=${XDG_CACHE_HOME:-$HOME/.cache}/rtbss-windows
 
 if [ ! -e "$home/ready" ]; then
     rm -rf "$home"

@@ -7,6 +7,14 @@ from rtbss import separate
 from rtbss.stream.rehearsal import rehearse
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Two JACK servers would collide, so one worker runs all the tests that start one."""
+    for item in items:
+        if "server" in item.fixturenames or item.path.name in ("test_live.py", "test_latency.py", "test_examples.py"):
+            item.add_marker(pytest.mark.xdist_group("jack"))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def compiled():
     """Fills the kernel cache once, so that no command's time limit has to allow for compiling."""

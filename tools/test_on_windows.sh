@@ -22,4 +22,4 @@ export WINEPATH="Z:$home/python;Z:$home/python/Library/bin" ALSA_CONFIG_PATH=$ho
 export PYTHONPATH=Z:$PWD NUMBA_CACHE_DIR=Z:$home/kernels LC_ALL=C.UTF-8
 unset CI
 # Python under Wine takes only pipes as its standard streams.
-true | wine "$home/python/python.exe" -m pytest -p no:cacheprovider "$@" 2>&1 | cat
+true | wine "$home/python/python.exe" -m pytest -p no:cacheprovider -n 0 "$@" 2>&1 | cat

@@ -1,6 +1,6 @@
 """What is known of each talker: the moments in which they spoke, how far each still holds, and the fit to them.
 
-Nothing here watches for a newcomer or a move: the detector says whose model is out of date, and that is forgotten.
+The detector says whose model is out of date, and that is forgotten. If that takes everyone's frames, `Seats` steps in.
 """
 
 import numpy as np

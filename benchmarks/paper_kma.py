@@ -26,7 +26,7 @@ def learning_curve(voices, matrix, noise_db=None, **options):
     separator, products = Separator(RATE, "kma", **options), []
     for block in np.split(mixture.astype(np.float32), SECONDS * READINGS_A_SECOND):
         separator.process(block)
-        products.append(separator.path.state.kma.weights @ matrix)  # status() would also measure what is not needed
+        products.append(separator.processor.state.kma.weights @ matrix)  # status() would measure more
     ratios = 20 * np.diff(np.log10(np.abs(products) + 1e-12))[..., 0]
     better = abs(ratios.mean(0)).argmax()
     return ratios[:, [better, 1 - better]] * [1, -1] * np.sign(ratios[:, better].mean())

@@ -23,13 +23,13 @@ from helpers import RATE, resampled, scores, seated, span, talk
 from jack_server import JackServer
 
 from rtbss import Separator
-from rtbss.audio import callbacks
-from rtbss.audio.bridge import QUEUE_SECONDS, Bridge
-from rtbss.dsp import ring
+from rtbss.audio.devices import callbacks
+from rtbss.audio.devices.bridge import QUEUE_SECONDS, Bridge
 from rtbss.dsp.delays import arrival
-from rtbss.dsp.shared import Pinned
 from rtbss.evaluation import scenes
 from rtbss.evaluation.scores import score
+from rtbss.runtime import ring
+from rtbss.runtime.atomics import Pinned
 
 LOOP_SECONDS = 60
 SCORED = 50, 60  # both talk, after a monologue by each

@@ -28,7 +28,7 @@ from helpers import RTBSS, wait_for
 from jack_server import JackServer
 
 from rtbss import Separator, separate
-from rtbss.audio.simulated import SimulatedCard
+from rtbss.audio.devices.simulated import SimulatedCard
 from rtbss.cli.console import unseen_console
 
 RATES = [8000, 16_000, 44_100, 48_000, 96_000, 192_000]

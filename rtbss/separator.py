@@ -8,14 +8,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rtbss.dsp import desk
-from rtbss.dsp.shared import publish
+from rtbss.runtime.atomics import publish
 from rtbss.samples import as_frames
 from rtbss.settings import METHODS, Settings, check_choice, checked_rate
 from rtbss.status import Monitor, Status
-from rtbss.stream.path import Path, run
-from rtbss.stream.rehearsal import rehearse
+from rtbss.stream import switches
+from rtbss.stream.processor import Processor, run
 from rtbss.stream.updater import Updater
+from rtbss.stream.warmup import warm_up
 from rtbss.timing import Timing
 
 
@@ -47,7 +47,7 @@ class Separator:
         self._background = background
         self._until_tick = 0  # frames
         self._stop_thread: weakref.finalize | None = None
-        rehearse(method)
+        warm_up(method)
         self.reset()
 
     def process(self, x: ArrayLike) -> np.ndarray:
@@ -80,11 +80,11 @@ class Separator:
         """Starts a new stream, as a new separator would. Within a stream, use `forget`."""
         self._end_thread()
         # The path and the updater are for the package's own use: a device's callback runs the path directly.
-        self.path = Path(Timing(self.rate, self.latency_samples), self._settings)
-        self.updater = Updater(self.path, self._settings)
-        self._monitor = Monitor(self.path, self.updater, self._settings)
-        self._address = self.path.address
-        self._until_tick = self._tick = self.path.timing.tick
+        self.processor = Processor(Timing(self.rate, self.latency_samples), self._settings)
+        self.updater = Updater(self.processor, self._settings)
+        self._monitor = Monitor(self.processor, self.updater, self._settings)
+        self._address = self.processor.address
+        self._until_tick = self._tick = self.processor.timing.tick
         if self._background:
             stop = threading.Event()
             thread = threading.Thread(target=self.updater.run, args=(stop,), name="rtbss updater", daemon=True)
@@ -107,21 +107,21 @@ class Separator:
 
     def freeze(self, on: bool = True) -> None:
         """Stops learning, and keeps playing what has been learned."""
-        publish(self.path.state.frozen, int(bool(on)))
+        publish(self.processor.state.frozen, int(bool(on)))
 
     def bypass(self, on: bool = True) -> None:
         """Plays the input, with the same latency, while learning goes on."""
-        self.path.state.desk.wanted[desk.BYPASS] = bool(on)
+        self.processor.state.switches.wanted[switches.BYPASS] = bool(on)
 
     def swap(self) -> None:
         """Gives each talker the other's output."""
-        wanted = self.path.state.desk.wanted
-        wanted[desk.SWAP] = not wanted[desk.SWAP]
+        wanted = self.processor.state.switches.wanted
+        wanted[switches.SWAP] = not wanted[switches.SWAP]
 
     def solo(self, output: int | None) -> None:
         """Mutes all but output 0 or 1. None unmutes."""
         check_choice("output", output, (0, 1, None))
-        self.path.state.desk.wanted[[desk.MUTE_FIRST, desk.MUTE_SECOND]] = output == 1, output == 0
+        self.processor.state.switches.wanted[[switches.MUTE_FIRST, switches.MUTE_SECOND]] = output == 1, output == 0
 
     def close(self) -> None:
         """Ends the background thread, if there is one. Any later call updates inline."""

@@ -7,13 +7,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from rtbss.dsp import desk, meters, ring
+from rtbss.candidate import INPUT, Candidate
+from rtbss.dsp import meters
 from rtbss.dsp.delays import talker_delays
-from rtbss.dsp.shared import observe
 from rtbss.methods.kma import own_microphone_matrix
-from rtbss.offer import INPUT, Offer
+from rtbss.runtime import ring
+from rtbss.runtime.atomics import observe
 from rtbss.settings import Settings
-from rtbss.stream.path import Path
+from rtbss.stream import switches
+from rtbss.stream.processor import Processor
 from rtbss.stream.suppressor import chances
 from rtbss.stream.updater import Updater
 from rtbss.talkers.detector import ACTIVITY
@@ -58,30 +60,32 @@ class Status:
 class Monitor:
     """Takes snapshots, from any thread. The slow measures are renewed once a tick."""
 
-    def __init__(self, path: Path, updater: Updater, settings: Settings) -> None:
-        self._path, self._updater, self._settings = path, updater, settings
+    def __init__(self, processor: Processor, updater: Updater, settings: Settings) -> None:
+        self._processor, self._updater, self._settings = processor, updater, settings
         # Up to which frame, the band powers of the outputs and the microphones, and what they show.
         self._reading: tuple[int, np.ndarray | None, meters.Reading] = 0, None, _NOTHING_HEARD
-        self._delays: tuple[Offer, Pair] = INPUT, (0.0, 0.0)
+        self._delays: tuple[Candidate, Pair] = INPUT, (0.0, 0.0)
 
     def status(self) -> Status:
-        path, state = self._path, self._path.state
-        now, offer, learner = path.frames, path.playing, self._updater.learner
-        weights, switches = state.kma.weights.copy(), state.desk.wanted.astype(bool).tolist()
-        if offer.method == "kma":
+        processor, state = self._processor, self._processor.state
+        now, candidate, learner = processor.frames, processor.playing, self._updater.learner
+        weights, on = state.kma.weights.copy(), state.switches.wanted.astype(bool).tolist()
+        if candidate.method == "kma":
             unscaled = self._settings.preset == "paper"
-            offer = replace(offer, filters=weights if unscaled else own_microphone_matrix(weights, offer.swapped))
-        reading, swapped = self._read(now), switches[desk.SWAP]
+            candidate = replace(
+                candidate, filters=weights if unscaled else own_microphone_matrix(weights, candidate.swapped)
+            )
+        reading, swapped = self._read(now), on[switches.SWAP]
         condition = learner.state if learner else _state_by_ear(reading)
-        if condition == "separating" and not offer.separates:  # the first filters are on their way
+        if condition == "separating" and not candidate.separates:  # the first filters are on their way
             condition = "learning"
-        delays = _ordered(self._talker_delays(offer), swapped) if condition == "separating" else None
-        muted = switches[desk.MUTE_FIRST], switches[desk.MUTE_SECOND]
+        delays = _ordered(self._talker_delays(candidate), swapped) if condition == "separating" else None
+        muted = on[switches.MUTE_FIRST], on[switches.MUTE_SECOND]
         return Status(
-            seconds=now / path.timing.rate,
-            method=offer.method,
+            seconds=now / processor.timing.rate,
+            method=candidate.method,
             state=condition,
-            sir_db=_ordered(reading.sir_db if offer.separates else (None, None), swapped),
+            sir_db=_ordered(reading.sir_db if candidate.separates else (None, None), swapped),
             leak_db=_ordered(leak_db(state.suppressor.meter)[1], swapped),
             speaking=_ordered(self._speaking(now) if learner else reading.speaking, swapped),
             delays_ms=delays and (1000 * delays[0], 1000 * delays[1]),
@@ -89,28 +93,28 @@ class Monitor:
             input_db=self._levels(state.heard, now),
             output_db=self._levels(state.separated, now),
             weights=weights,
-            filters=self._taps(offer)[:: -1 if swapped else 1].astype(np.float32),
-            late_updates=path.late_updates,
+            filters=self._taps(candidate)[:: -1 if swapped else 1].astype(np.float32),
+            late_updates=processor.late_updates,
             failure=self._updater.failure,
             frozen=bool(observe(state.frozen)),
-            bypassed=switches[desk.BYPASS],
+            bypassed=on[switches.BYPASS],
             swapped=swapped,
             solo=muted.index(False) if muted[0] != muted[1] else None,
         )
 
     def _speaking(self, now: int) -> list[bool]:
-        hops = now // self._path.timing.hop
-        recent = chances(self._path.state.suppressor, hops - _SPEAKING_HOPS, hops)[..., ACTIVITY]
+        hops = now // self._processor.timing.hop
+        recent = chances(self._processor.state.suppressor, hops - _SPEAKING_HOPS, hops)[..., ACTIVITY]
         return (np.count_nonzero(recent > 0.5, axis=0) >= _LEAST_HOPS).tolist()
 
-    def _taps(self, offer: Offer) -> np.ndarray:
-        if offer.filters.ndim == 3:
-            return offer.filters
-        return np.pad(offer.filters[..., None], ((0, 0), (0, 0), (self._path.timing.delay, 0)))
+    def _taps(self, candidate: Candidate) -> np.ndarray:
+        if candidate.filters.ndim == 3:
+            return candidate.filters
+        return np.pad(candidate.filters[..., None], ((0, 0), (0, 0), (self._processor.timing.delay, 0)))
 
     def _read(self, now: int) -> meters.Reading:
         """Only what has come since the last reading is transformed."""
-        timing, state, (then, powers, reading) = self._path.timing, self._path.state, self._reading
+        timing, state, (then, powers, reading) = self._processor.timing, self._processor.state, self._reading
         hop = meters.hop_at(timing.rate)
         end, kept = now // (_READING_HOPS * hop) * _READING_HOPS * hop, _SIR_SECONDS * timing.rate // hop - 1
         if end <= then:
@@ -125,12 +129,12 @@ class Monitor:
             self._reading = end, powers, reading
         return reading
 
-    def _talker_delays(self, offer: Offer) -> Pair:
-        if offer.filters.ndim == 2:
+    def _talker_delays(self, candidate: Candidate) -> Pair:
+        if candidate.filters.ndim == 2:
             return 0.0, 0.0
         measured = self._delays
-        if measured[0] is not offer:
-            measured = self._delays = offer, talker_delays(offer.filters, self._path.timing.rate)
+        if measured[0] is not candidate:
+            measured = self._delays = candidate, talker_delays(candidate.filters, self._processor.timing.rate)
         return measured[1]
 
     def _angles(self, delays: Pair) -> Pair | None:
@@ -140,7 +144,7 @@ class Monitor:
         return float(first), float(second)
 
     def _levels(self, source: ring.Ring, now: int) -> Pair:
-        audio = ring.read(source, now - round(_LEVEL_SECONDS * self._path.timing.rate), now)
+        audio = ring.read(source, now - round(_LEVEL_SECONDS * self._processor.timing.rate), now)
         powers = (0, 0) if audio is None else np.einsum("ij,ij->j", audio, audio) / len(audio)
         first, second = (max(10 * math.log10(power + 1e-30), _SILENCE_DB) for power in map(float, powers))
         return first, second

@@ -34,5 +34,5 @@ class Timing:
 
     @property
     def taps(self) -> int:
-        """The most that an offer may have, its delay included."""
+        """The most that a candidate may have, its delay included."""
         return FILTER_TICKS * self.tick + self.delay

@@ -4,7 +4,7 @@ from helpers import RATE, scene
 from jack_server import JackServer
 
 from rtbss import separate
-from rtbss.stream.rehearsal import rehearse
+from rtbss.stream.warmup import warm_up
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -18,9 +18,9 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session", autouse=True)
 def compiled():
     """Fills the kernel cache once, so that no command's time limit has to allow for compiling."""
-    from rtbss.audio.callbacks import capture_callback, playback_callback
+    from rtbss.audio.devices.callbacks import capture_callback, playback_callback
 
-    rehearse("auto")
+    warm_up("auto")
     separate(scene("room", 8).mixture, RATE)
     capture_callback()
     playback_callback()

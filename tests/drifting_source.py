@@ -5,10 +5,10 @@ import time
 
 import numpy as np
 
-from rtbss.audio import callbacks, portaudio
-from rtbss.audio.bridge import QUEUE_SECONDS, Bridge
-from rtbss.dsp import ring
-from rtbss.dsp.shared import Pinned, observe
+from rtbss.audio.devices import callbacks, portaudio
+from rtbss.audio.devices.bridge import QUEUE_SECONDS, Bridge
+from rtbss.runtime import ring
+from rtbss.runtime.atomics import Pinned, observe
 
 RATE = 44_100
 

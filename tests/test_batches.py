@@ -73,7 +73,9 @@ def test_the_next_run_removes_the_draft_of_a_killed_one_but_not_of_a_living_one(
     assert not list(tmp_path.glob(".rtbss-*"))
 
 
-SMALL_KERNEL = "from rtbss.dsp.shared import counter, observe; print(observe(counter() + 7), observe.stats.cache_path)"
+SMALL_KERNEL = (
+    "from rtbss.runtime.atomics import counter, observe; print(observe(counter() + 7), observe.stats.cache_path)"
+)
 
 
 def run_kernel(**environment):

@@ -10,7 +10,7 @@ from av.stream import Disposition
 from helpers import assert_refused, decibels, posix_only, resampled, rtbss, scene, span
 
 from rtbss import RtbssError
-from rtbss.audio.reader import Reader, read_whole
+from rtbss.audio.files.reader import Reader, read_whole
 
 RATE = 48_000
 STEPS = np.rint(resampled(scene("room", 8).mixture[span(0, 4)], 16_000, RATE) * 32_768).astype(np.int16)

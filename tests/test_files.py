@@ -12,8 +12,8 @@ import soundfile as sf
 from helpers import RATE, decibels, need, rtbss, scene
 
 from rtbss import RtbssError
-from rtbss.audio.reader import read_whole
-from rtbss.audio.writer import Writer
+from rtbss.audio.files.reader import read_whole
+from rtbss.audio.files.writer import Writer
 
 AUDIO = scene("room", 8).mixture[: 2 * RATE]
 

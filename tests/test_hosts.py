@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from rtbss import RtbssError, Separator
-from rtbss.audio import callbacks, portaudio
-from rtbss.audio.bridge import QUEUE_SECONDS, Bridge
-from rtbss.audio.losses import Losses
-from rtbss.audio.portaudio import Device
+from rtbss.audio.devices import callbacks, portaudio
+from rtbss.audio.devices.bridge import QUEUE_SECONDS, Bridge
+from rtbss.audio.devices.losses import Losses
+from rtbss.audio.devices.portaudio import Device
 from rtbss.cli.keys import letters
-from rtbss.dsp import ring
-from rtbss.dsp.shared import Pinned, observe
+from rtbss.runtime import ring
+from rtbss.runtime.atomics import Pinned, observe
 
 RATE, BLOCK = 48_000, 480
 WINDOWS = [
@@ -93,7 +93,7 @@ def test_late_calls_are_no_loss(times):
 
 def test_the_callback_tells_the_time_where_the_host_does_not():
     separator, samples, times = Separator(RATE), np.zeros((BLOCK, 2), np.float32), np.zeros(3)
-    capture = callbacks.new_capture(separator.path.address, (2, 0), [0, 1], [0, 1], RATE)
+    capture = callbacks.new_capture(separator.processor.address, (2, 0), [0, 1], [0, 1], RATE)
     call, pinned = callbacks.without_gil(callbacks.capture_callback()), Pinned(capture)
     for _ in range(2):
         call(samples.ctypes.data, None, BLOCK, times.ctypes.data, 0, pinned.address)

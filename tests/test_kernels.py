@@ -8,14 +8,15 @@ from helpers import RATE, scene
 from scipy.signal import fftconvolve, lfilter
 
 from rtbss import Separator
-from rtbss.dsp import hum, lanes
+from rtbss.candidate import Candidate
+from rtbss.dsp import hum
 from rtbss.dsp.causal import fit_causal
 from rtbss.dsp.spectra import cross_spectra, grid_of
-from rtbss.iva import alignment, coder, rows
+from rtbss.iva import demixing, permutation, source_model
 from rtbss.methods import kma, one_unit
-from rtbss.offer import Offer
+from rtbss.runtime import simd
 from rtbss.settings import Settings
-from rtbss.stream.path import Path, run
+from rtbss.stream.processor import Processor, run
 from rtbss.timing import Timing
 
 
@@ -38,9 +39,9 @@ def matrices(parts):
 def test_lanes(rng):
     @numba.njit
     def compute(a, b, out):
-        x, y = lanes.load(a, (0,)), lanes.load(b, (1, 3))
-        lanes.store(out, (0,), lanes.larger(x * y - 2, y) / lanes.sqrt(x + 1) + lanes.smaller(x, 0.5))
-        return lanes.total(x)
+        x, y = simd.load(a, (0,)), simd.load(b, (1, 3))
+        simd.store(out, (0,), simd.larger(x * y - 2, y) / simd.sqrt(x + 1) + simd.smaller(x, 0.5))
+        return simd.total(x)
 
     a, b, out = rng.random(16, np.float32), 9 * rng.random((2, 19), np.float32), np.zeros(16, np.float32)
     assert compute(a, b, out) == pytest.approx(a.sum(), rel=1e-6)
@@ -49,12 +50,12 @@ def test_lanes(rng):
 
 @pytest.mark.parametrize(("rate", "taps"), [(8000, 1), (8000, 128), (8000, 129), (16_000, 4096), (96_000, 5000)])
 def test_convolver_and_crossfade(rng, rate, taps):
-    path = Path(Timing(rate, 0), Settings(latency_ms=0, suppress=False))
+    processor = Processor(Timing(rate, 0), Settings(latency_ms=0, suppress=False))
     x = rng.uniform(-1, 1, (20_000, 2)).astype(np.float32)
     filters, y, due = rng.standard_normal((2, 2, taps)) * 0.2 / taps**0.5, np.empty_like(x), 1024
-    path.post(Offer("complexity", filters), due)
-    run(path.address, x, y)
-    share = ((np.arange(len(x)) + 1 - due) / path.state.fade).clip(0, 1)[:, None]
+    processor.post(Candidate("complexity", filters), due)
+    run(processor.address, x, y)
+    share = ((np.arange(len(x)) + 1 - due) / processor.state.fade).clip(0, 1)[:, None]
     filtered = fftconvolve(x.T[None], filters, axes=-1).sum(1).T[: len(x)]
     np.testing.assert_allclose(y, share * filtered + (1 - share) * x, atol=3e-6)
 
@@ -108,7 +109,7 @@ def frames():
     return (
         grid,
         audio,
-        coder.Frames(spectra, (levels / levels.mean()).astype(np.float32), np.linspace(0.2, 1.8, 12, dtype="f")),
+        source_model.Frames(spectra, (levels / levels.mean()).astype(np.float32), np.linspace(0.2, 1.8, 12, dtype="f")),
     )
 
 
@@ -119,15 +120,15 @@ def test_cross_spectra(frames):
     np.testing.assert_allclose(matrices(found.spectra), np.einsum("itf,jtf->tfij", x, x.conj()), atol=1e-3)
 
 
-@pytest.mark.parametrize("detail", [coder.BY_FRAME, coder.BY_BAND, coder.BY_CELL])
+@pytest.mark.parametrize("detail", [source_model.BY_FRAME, source_model.BY_BAND, source_model.BY_CELL])
 def test_reweighing(rng, frames, detail):
     grid, _, found = frames
     demixing = np.eye(2) + 0.3 * (rng.standard_normal((grid.bins, 2, 2, 2)) @ [1, 1j])
     mean, meters = np.zeros((grid.groups, 4, 16), np.float32), np.zeros((grid.groups, 2, 4, 16), np.float32)
     spectrum, levels, covariances = np.zeros((2, grid.bins), np.float32), np.zeros(2), np.zeros_like(meters)
-    coder.average(found, mean)
-    rows.measure(demixing, mean, meters, spectrum, levels)
-    shares = coder.reweigh(found, meters, grid.edges, grid.speech_bands, detail, covariances)
+    source_model.average(found, mean)
+    demixing.measure(demixing, mean, meters, spectrum, levels)
+    shares = source_model.reweigh(found, meters, grid.edges, grid.speech_bands, detail, covariances)
 
     cells = matrices(found.spectra) * found.levels[:, None, None, None]
     power = np.einsum("fki,tfij,fkj->ktf", demixing, cells, demixing.conj()).real
@@ -148,7 +149,7 @@ def test_solved_rows_are_where_the_gradient_vanishes(rng):
     cross = (x[:, 0] * x[:, 1].conj()).sum(-1)
     parts = np.stack([*(abs(x) ** 2).sum(-1).swapaxes(0, 1), cross.real, cross.imag], 1)[None].astype(np.float32)
     found = np.zeros((16, 2, 2), complex)
-    rows.solve(parts, found)
+    demixing.solve(parts, found)
     for w, covariances in zip(found, matrices(parts.swapaxes(0, 1)).swapaxes(0, 1), strict=True):
 
         def cost(pairs, covariances=covariances):
@@ -166,7 +167,7 @@ def test_solved_rows_are_where_the_gradient_vanishes(rng):
 def test_the_vote_finds_swapped_bands(rng):
     swapped = rng.random(30) < 0.3
     shares = rng.random((80, 1)) + 0.4 * rng.standard_normal((80, 30))
-    found = alignment.swapped_bands(
+    found = permutation.swapped_bands(
         np.where(swapped, 1 - shares, shares).astype(np.float32), np.ones(80, np.float32), np.zeros(30, np.float32)
     )
     np.testing.assert_array_equal(found, swapped)
@@ -178,8 +179,8 @@ def test_harmonics_find_a_swapped_fundamental(rng):
     powers[..., swapped] = powers[:, ::-1][..., swapped]
     spectra, meters = np.zeros((40, grid.groups, 4, 16), np.float32), np.zeros((grid.groups, 2, 4, 16), np.float32)
     spectra[:, :, :2], meters[:, :, :2] = powers.reshape(40, 2, -1, 16).swapaxes(1, 2), np.eye(2)[..., None]
-    frames = coder.Frames(spectra, *np.ones((2, 40), np.float32))
-    np.testing.assert_array_equal(alignment.swapped_fundamentals(frames, meters, grid.bin_hz), swapped)
+    frames = source_model.Frames(spectra, *np.ones((2, 40), np.float32))
+    np.testing.assert_array_equal(permutation.swapped_fundamentals(frames, meters, grid.bin_hz), swapped)
 
 
 def test_causal_fit_is_weighted_least_squares(rng):

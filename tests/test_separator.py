@@ -23,10 +23,10 @@ def in_blocks(separator, audio, sizes):
 
 def keep_pace(separator, audio):
     """Feeds a background separator no faster than its updater answers."""
-    tick, out = separator.path.timing.tick, []
+    tick, out = separator.processor.timing.tick, []
     for start in range(0, len(audio), tick):
         out.append(separator.process(audio[start : start + tick]))
-        wait_for(lambda: separator.path.state.mailbox.answered[0] == separator.path.frames // tick)
+        wait_for(lambda: separator.processor.state.mailbox.answered[0] == separator.processor.frames // tick)
     return np.concatenate(out)
 
 

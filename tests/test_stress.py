@@ -16,7 +16,7 @@ import soundfile as sf
 from helpers import RATE, limited, posix_only, resampled, rtbss, scene
 
 from rtbss import RtbssError, Separator, separate
-from rtbss.audio import riff
+from rtbss.audio.files import riff
 from rtbss.settings import METHODS, NORMS
 
 SEEDS = range(int(os.environ.get("STRESS_SEEDS", 4)))

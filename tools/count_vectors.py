@@ -10,22 +10,22 @@ import tempfile
 with tempfile.TemporaryDirectory() as os.environ["NUMBA_CACHE_DIR"]:  # cached code cannot be inspected
     from rtbss import Separator
     from rtbss.dsp import causal, convolver, spectra
-    from rtbss.iva import coder, referee, rows
-    from rtbss.stream import path, suppressor
+    from rtbss.iva import demixing, source_model, validator
+    from rtbss.stream import processor, suppressor
     from rtbss.talkers import network
 
     Separator(16_000)
     hot = (
-        path.run,
+        processor.run,
         suppressor.suppress,
         network._dense,
         convolver._transform_tail,
-        coder._reweigh,
-        coder.average,
-        rows.solve,
+        source_model._reweigh,
+        source_model.average,
+        demixing.solve,
         causal._weigh,
     )
-    for kernel in *hot, spectra._cross_spectra, referee._hear:
+    for kernel in *hot, spectra._cross_spectra, validator._measure_cells:
         assembly = "".join(kernel.inspect_asm().values())
         vector, scalar = (len(re.findall(rf"\bv?(?:mul|fn?m(?:add|sub)\d+){kind}[sd]\b", assembly)) for kind in "ps")
         print(f"{kernel.py_func.__module__}.{kernel.py_func.__name__}: {vector} vector, {scalar} scalar")

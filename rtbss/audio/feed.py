@@ -10,7 +10,7 @@ from rtbss.separator import Separator
 class Feed:
     def __init__(self, separator: Separator, outputs: Outputs) -> None:
         self._separator, self._outputs = separator, outputs
-        state = separator.path.state
+        state = separator.processor.state
         self._tap = Tap(state.heard, state.separated, state.delay)
 
     def push(self, frames: np.ndarray, block: int | None = None) -> None:
@@ -29,5 +29,5 @@ class Feed:
 
     def _write(self) -> None:
         if self._outputs.writers:
-            for piece in self._tap.pieces(self._separator.path.frames - self._separator.latency_samples):
+            for piece in self._tap.pieces(self._separator.processor.frames - self._separator.latency_samples):
                 self._outputs.write(*piece)

@@ -11,11 +11,11 @@ import numpy as np
 import soxr
 
 from rtbss.audio.ceiling import Ceiling
-from rtbss.audio.markers import Chunks, for_result
-from rtbss.audio.pcm import PcmWriter
-from rtbss.audio.places import check_outputs
-from rtbss.audio.stdout import STDOUT
-from rtbss.audio.writer import Writer, check_format
+from rtbss.audio.files.markers import Chunks, for_result
+from rtbss.audio.files.pcm import PcmWriter
+from rtbss.audio.files.places import check_outputs
+from rtbss.audio.files.stdout import STDOUT
+from rtbss.audio.files.writer import Writer, check_format
 from rtbss.errors import RtbssError
 
 _MICROPHONES = [2, 3]  # columns 0 and 1 are the talkers

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from rtbss.audio.outputs import Outputs
-from rtbss.dsp import ring
 from rtbss.errors import RtbssError
+from rtbss.runtime import ring
 
 _SYNC_SECONDS = 0.4
 _POLL_SECONDS = 0.1

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from rtbss.audio.formats import SAMPLE_FORMATS
+from rtbss.audio.files.formats import SAMPLE_FORMATS
 from rtbss.settings import HIGHEST_RATE, LOWEST_RATE, METHODS, NORMS, PRESETS
 from rtbss.text import printable
 

@@ -6,8 +6,8 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from rtbss.audio.reader import holds_sound
-from rtbss.audio.stdout import STDOUT
+from rtbss.audio.files.reader import holds_sound
+from rtbss.audio.files.stdout import STDOUT
 from rtbss.cli.messages import complain
 from rtbss.cli.setup import plan_from
 from rtbss.errors import RtbssError

@@ -17,7 +17,7 @@ from rich.live import Live
 
 from rtbss.audio import faults
 from rtbss.cli import keys, screen
-from rtbss.dsp import ring
+from rtbss.runtime import ring
 from rtbss.separator import Separator
 from rtbss.text import printable
 
@@ -75,7 +75,7 @@ class Console:
 
     def update(self) -> None:
         """Call it often; it does only what is due."""
-        seconds = self._separator.path.frames / self._separator.rate
+        seconds = self._separator.processor.frames / self._separator.rate
         if seconds >= max(self._judged_at + _FAULT_SECONDS, faults.SECONDS):
             self._judged_at = seconds
             self._look_for_faults()
@@ -123,12 +123,12 @@ class Console:
         self._said = notices
 
     def _look_for_faults(self) -> None:
-        path = self._separator.path
-        now = path.frames
-        if (audio := ring.read(path.state.heard, now - faults.SECONDS * path.timing.rate, now)) is not None:
+        processor = self._separator.processor
+        now = processor.frames
+        if (audio := ring.read(processor.state.heard, now - faults.SECONDS * processor.timing.rate, now)) is not None:
             self._faults = faults.notices(audio)
-        if path.late_updates > self._late[0]:
-            self._late = path.late_updates, int(self._judged_at)
+        if processor.late_updates > self._late[0]:
+            self._late = processor.late_updates, int(self._judged_at)
 
     def _notices(self) -> list[str]:
         failure, notices = self._separator.updater.failure, [self.notice] if self.notice else self._faults.copy()

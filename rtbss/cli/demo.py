@@ -3,7 +3,7 @@
 from argparse import Namespace
 from dataclasses import replace
 
-from rtbss.audio.stdout import STDOUT
+from rtbss.audio.files.stdout import STDOUT
 from rtbss.cli.messages import complain
 from rtbss.cli.setup import new_separator, plan_from, settings_from
 from rtbss.evaluation import scenes

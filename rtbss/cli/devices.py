@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from rtbss.audio import portaudio
+from rtbss.audio.devices import portaudio
 from rtbss.errors import RtbssError
 from rtbss.text import printable
 

@@ -75,7 +75,7 @@ def _table(result: "Measurement") -> str:
 
 
 def _loopback(args: Namespace) -> None:
-    from rtbss.audio import portaudio
+    from rtbss.audio.devices import portaudio
 
     if args.plot or any(len(values or ()) > 1 for values in (args.rate, args.block, args.method)):
         raise RtbssError("--loopback makes one measurement: give at most one rate, block and method, and no --plot")
@@ -84,7 +84,7 @@ def _loopback(args: Namespace) -> None:
     listener = portaudio.find_partner(portaudio.devices(), source, args.output_device)
     rate = args.rate[0] if args.rate else source.own_rate()
 
-    from rtbss.audio.loopback import round_trip
+    from rtbss.audio.devices.loopback import round_trip
 
     trip = round_trip(source, args.channel, listener, rate, args.block and args.block[0])
     total = trip.measured_ms + 1000 * settings.latency_samples(rate) / rate

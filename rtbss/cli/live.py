@@ -9,9 +9,9 @@ from argparse import Namespace
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from rtbss.audio import portaudio
+from rtbss.audio.devices import portaudio
+from rtbss.audio.files.stdout import STDOUT
 from rtbss.audio.outputs import Outputs
-from rtbss.audio.stdout import STDOUT
 from rtbss.cli.messages import complain
 from rtbss.cli.setup import new_separator, plan_from, settings_from
 from rtbss.cli.signals import stop_on_signals
@@ -19,7 +19,7 @@ from rtbss.errors import RtbssError
 from rtbss.text import clock, wrote
 
 if TYPE_CHECKING:
-    from rtbss.audio.live import Live
+    from rtbss.audio.devices.live import Live
     from rtbss.cli.console import Console
 
 _WATCH_SECONDS = 0.05
@@ -37,7 +37,7 @@ def run(args: Namespace) -> None:
     plan.check(rate, [], args.force)
     separator = new_separator(rate, settings, background=True)
 
-    from rtbss.audio.live import Live, Wiring
+    from rtbss.audio.devices.live import Live, Wiring
     from rtbss.cli.console import Console
 
     wiring = Wiring(source, microphones, listener, [plan.talkers[0], plan.talkers[-1]], args.block)
@@ -55,7 +55,7 @@ def run(args: Namespace) -> None:
                 live.close(_until_next_signal(rate))
     lost = live.losses.lost_frames
     gaps = f" {lost} frames were lost, and are silent in the recording." if lost else ""
-    console.say(f"Ran for {clock((separator.path.frames + lost) / rate)}, with {live.dropouts} dropouts.{gaps}")
+    console.say(f"Ran for {clock((separator.processor.frames + lost) / rate)}, with {live.dropouts} dropouts.{gaps}")
     if plan.targets and not piped:
         console.say(wrote(target.path for target in plan.targets))
     for warning in outputs.warnings:

@@ -5,7 +5,7 @@ import io
 import os
 import sys
 
-from rtbss.audio.stdout import discard_output, is_closed_pipe
+from rtbss.audio.files.stdout import discard_output, is_closed_pipe
 from rtbss.cli.arguments import parser
 from rtbss.cli.messages import INTERRUPTED, complain
 from rtbss.errors import ReaderGoneError, RtbssError

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import soxr
 
-from rtbss.audio.drafts import drafts
-from rtbss.audio.places import check_outputs
-from rtbss.audio.reader import read_whole
-from rtbss.audio.writer import Writer, check_format
+from rtbss.audio.files.drafts import drafts
+from rtbss.audio.files.places import check_outputs
+from rtbss.audio.files.reader import read_whole
+from rtbss.audio.files.writer import Writer, check_format
 from rtbss.cli.messages import complain
 from rtbss.errors import RtbssError
 from rtbss.evaluation import scenes

@@ -3,9 +3,9 @@
 import os
 from argparse import Namespace
 
+from rtbss.audio.files.pcm import read_frames
+from rtbss.audio.files.stdout import STDOUT
 from rtbss.audio.outputs import Outputs, Plan
-from rtbss.audio.pcm import read_frames
-from rtbss.audio.stdout import STDOUT
 from rtbss.cli.messages import complain
 from rtbss.cli.setup import new_separator, settings_from
 from rtbss.cli.signals import interrupt_on_signals

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from rtbss.audio.feed import Feed
+from rtbss.audio.files.stdout import STDOUT
 from rtbss.audio.outputs import Outputs, Plan
-from rtbss.audio.stdout import STDOUT
 from rtbss.cli.console import Console
 from rtbss.cli.messages import INTERRUPTED, complain
 from rtbss.cli.signals import stop_on_signals

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rtbss.audio.drafts import drafts
-from rtbss.audio.places import check_outputs
+from rtbss.audio.files.drafts import drafts
+from rtbss.audio.files.places import check_outputs
 from rtbss.errors import RtbssError, optional
 from rtbss.text import printable
 

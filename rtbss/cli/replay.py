@@ -3,7 +3,7 @@
 from argparse import Namespace
 from itertools import chain
 
-from rtbss.audio.reader import Reader
+from rtbss.audio.files.reader import Reader
 from rtbss.cli.messages import complain
 from rtbss.cli.setup import new_separator, plan_from, settings_from
 from rtbss.evaluation.references import read_references

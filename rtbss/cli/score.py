@@ -4,7 +4,7 @@ import functools
 import json
 from argparse import Namespace
 
-from rtbss.audio.reader import read_whole
+from rtbss.audio.files.reader import read_whole
 from rtbss.cli import plots
 from rtbss.cli.messages import complain
 from rtbss.errors import RtbssError

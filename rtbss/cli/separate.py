@@ -11,7 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from rtbss.audio.drafts import discard_drafts
+from rtbss.audio.files.drafts import discard_drafts
 from rtbss.cli.batch import jobs_from
 from rtbss.cli.messages import INTERRUPTED, complain
 from rtbss.cli.setup import announce_compiling

@@ -3,7 +3,7 @@
 import signal
 import threading
 
-from rtbss.audio.stdout import discard_output
+from rtbss.audio.files.stdout import discard_output
 
 _ENDING = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 

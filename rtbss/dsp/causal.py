@@ -8,7 +8,7 @@ real and imaginary parts of the entry above the diagonal.
 import numpy as np
 
 from rtbss.dsp.fourier import pack, packed, transform, unpacked
-from rtbss.dsp.jit import inlined, kernel, summing
+from rtbss.runtime.jit import inlined, kernel, summing
 
 _NEIGHBOURS = np.float32(0.15)  # each one's share in the smoothing, which saves about one step in eight
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtbss.dsp.jit import inlined, realtime
-from rtbss.dsp.lanes import WIDTH, aligned_zeros, load, shaped, spread, store, total
+from rtbss.runtime.jit import inlined, realtime
+from rtbss.runtime.simd import WIDTH, aligned_zeros, load, shaped, spread, store, total
 
 _NEGLIGIBLE_TAP = 1e-12  # smaller taps would make denormal products, which are many times slower
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtbss.dsp.jit import inlined
-from rtbss.dsp.lanes import WIDTH, aligned_zeros, load, multiply_add, store
+from rtbss.runtime.jit import inlined
+from rtbss.runtime.simd import WIDTH, aligned_zeros, load, multiply_add, store
 
 BANDS = 2 * WIDTH
 TOP = BANDS - 2  # the highest band of speech. The last band holds all above it, which follows its gain

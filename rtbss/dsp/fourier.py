@@ -7,7 +7,7 @@ two real transforms.
 import numpy as np
 from rocket_fft import c2c
 
-from rtbss.dsp.jit import inlined, kernel
+from rtbss.runtime.jit import inlined, kernel
 
 
 @kernel

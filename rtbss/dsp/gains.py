@@ -19,8 +19,8 @@ from rtbss.dsp.filterbank import (
     set_stages,
     stages_at,
 )
-from rtbss.dsp.jit import inlined
-from rtbss.dsp.lanes import WIDTH, aligned_zeros, load, spread, sqrt, store, total
+from rtbss.runtime.jit import inlined
+from rtbss.runtime.simd import WIDTH, aligned_zeros, load, spread, sqrt, store, total
 
 FILTERED, MICROPHONE, TONE = range(3)  # the gains of a band. The last is a power, as the filterbank measures it
 _NOISE_BITS = 12  # each sample takes its bands' noise from a random place in a table of this many bits

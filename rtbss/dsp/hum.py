@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtbss.dsp.jit import inlined, realtime, summing
+from rtbss.runtime.jit import inlined, realtime, summing
 
 TONES_HZ = (0, 50, 60)
 _WIDTH_HZ = 8  # of each notch: it settles in a tick, and no voice reaches it

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtbss.dsp.jit import inlined
+from rtbss.runtime.jit import inlined
 
 HEADROOM = 3.0  # 9.5 dB over the input's fading peak: a talker freed of a cancelling rival may need 6 dB
 _PEAK_SECONDS = 0.06  # fades faster than any room's echo, so a peak half a second old counts for nothing

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rtbss.dsp.fourier import spectra_of
-from rtbss.dsp.jit import kernel
-from rtbss.dsp.lanes import WIDTH, load, shaped, spread, store, total
+from rtbss.runtime.jit import kernel
+from rtbss.runtime.simd import WIDTH, load, shaped, spread, store, total
 
 _HIGHEST_HZ = 24_000  # nothing is learned about ultrasound; it passes through
 _SPEECH_HZ = 8_000  # below it lies nearly all the power that tells when someone speaks

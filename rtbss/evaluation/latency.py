@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import soxr
 
-from rtbss.audio.simulated import SimulatedCard
+from rtbss.audio.devices.simulated import SimulatedCard
 from rtbss.dsp.delays import arrival
 from rtbss.evaluation import scenes
 from rtbss.evaluation.truth import energies, sir_db
@@ -69,12 +69,16 @@ def measure(separator: Separator, blocks: Sequence[int], seconds: float, console
             for number, block in enumerate(sorted(blocks)):
                 frames = max(round(seconds * rate), block)
                 audio = scene.mixture.take(number * frames + np.arange(frames), axis=0, mode="wrap")
-                late, used, started = separator.path.late_updates, time.process_time() - card.overhead, time.monotonic()
+                late, used, started = (
+                    separator.processor.late_updates,
+                    time.process_time() - card.overhead,
+                    time.monotonic(),
+                )
                 playing = audio_thread.submit(card.play, audio, block, stop)
                 while not wait([playing], _WATCH_SECONDS).done:
                     console()
                 share = (time.process_time() - card.overhead - used) / (time.monotonic() - started)
-                spent, late = 1e6 * playing.result(), separator.path.late_updates - late
+                spent, late = 1e6 * playing.result(), separator.processor.late_updates - late
                 median, p99, p999, worst = np.quantile(spent, [0.5, 0.99, 0.999, 1]).tolist()
                 callbacks.append(Callback(block, len(spent), 1e6 * block / rate, median, p99, p999, worst, late, share))
         finally:
@@ -87,7 +91,7 @@ def measure(separator: Separator, blocks: Sequence[int], seconds: float, console
         seconds_to_separate=seconds_to_separate,
         updater_mean_ms=float(ticks.mean()),
         updater_worst_ms=float(ticks.max()),
-        tick_ms=1000 * separator.path.timing.tick / rate,
+        tick_ms=1000 * separator.processor.timing.tick / rate,
         safe_block=next((one.block for i, one in enumerate(callbacks) if all(c.safe for c in callbacks[i:])), None),
         realtime_priority=card.realtime,
         callbacks=callbacks,

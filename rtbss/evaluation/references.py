@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rtbss.audio.reader import read_whole
+from rtbss.audio.files.reader import read_whole
 from rtbss.errors import RtbssError
 from rtbss.samples import sane
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from rtbss.dsp.jit import kernel
-from rtbss.dsp.lanes import WIDTH, load, spread, total
-from rtbss.iva.fit import Fit
+from rtbss.iva.estimator import Iva
+from rtbss.runtime.jit import kernel
+from rtbss.runtime.simd import WIDTH, load, spread, total
 from rtbss.timing import WINDOW_TICKS
 
 _DECIBELS = np.linspace(-36, 36, 289)  # the changes that are tried
@@ -24,7 +24,7 @@ class Balance:
         self.ticks = 0  # in a row that some change would have explained
         self._costs: list[np.ndarray] = []
 
-    def hear(self, fit: Fit, frame: np.ndarray) -> None:
+    def score(self, fit: Iva, frame: np.ndarray) -> None:
         """Takes the newest frame's cross-spectra."""
         edges = fit.grid.edges[1 : 1 + fit.grid.edges.searchsorted(_HIGHEST_HZ / (WIDTH * fit.grid.bin_hz))]
         costs = _code_lengths(frame, fit.meters, edges, _UNDO)

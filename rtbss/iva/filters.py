@@ -5,10 +5,10 @@ import functools
 import numpy as np
 
 from rtbss.dsp.causal import fit_causal
-from rtbss.dsp.jit import kernel
-from rtbss.dsp.lanes import WIDTH, load, total
-from rtbss.iva.fit import Fit
-from rtbss.iva.rows import squared
+from rtbss.iva.demixing import squared
+from rtbss.iva.estimator import Iva
+from rtbss.runtime.jit import kernel
+from rtbss.runtime.simd import WIDTH, load, total
 
 _LEAK_WEIGHT = 7.0  # an error that lets the other talker in counts this many times one that colours our own
 _LEAST_LEAD, _MOST_LEAD = 0.7, 4.0  # the silent talker may come back at any moment
@@ -17,7 +17,7 @@ _LEAST_WEIGHT = 3e-3  # bins without sound still get sane gains, and the steps c
 _ENVELOPE_HZ = 60  # to each side: the width over which a spectrum counts as smooth
 
 
-def causal_filters(fit: Fit, delay: int, steps: int, start: np.ndarray | None = None, lead: float = 1) -> np.ndarray:
+def causal_filters(fit: Iva, delay: int, steps: int, start: np.ndarray | None = None, lead: float = 1) -> np.ndarray:
     """Filters (2 outputs, 2 microphones, taps). `start` is an earlier result, which may save steps.
 
     `lead` is how much more of the first talker than of the second is expected, beside what was fitted.

@@ -10,22 +10,22 @@ import numpy as np
 from scipy import fft
 from scipy.ndimage import uniform_filter1d
 
-from rtbss.dsp.jit import kernel
+from rtbss.candidate import INPUT, ONE_SIGNAL, Candidate
 from rtbss.dsp.spectra import grid_of
+from rtbss.iva.demixing import squared
+from rtbss.iva.estimator import Iva
 from rtbss.iva.filters import causal_filters
-from rtbss.iva.fit import Fit
-from rtbss.iva.memory import Memory
-from rtbss.iva.rows import squared
+from rtbss.iva.frame_store import FrameStore
 from rtbss.methods.one_unit import Segments
-from rtbss.offer import INPUT, ONE_SIGNAL, Offer
+from rtbss.runtime.jit import kernel
+from rtbss.talkers.front_end import FrontEnd, Tick
 from rtbss.talkers.health import Sound
-from rtbss.talkers.intake import Intake, Tick
 from rtbss.timing import Timing
 
 METHOD = "complexity-gradient"
 _CAPACITY = 96  # segments of one tick each, as in the paper: 12 s
-_LEAST_MOMENTS = 8
-_GUIDED_MOMENTS = 96  # by the last method's filters: our first ones separate too little to hold the outputs
+_LEAST_BLOCKS = 8
+_GUIDED_BLOCKS = 96  # by the last method's filters: our first ones separate too little to hold the outputs
 _ITERATIONS = 8  # for each tick
 _STEP = 0.05
 _MOMENTUM = 0.7
@@ -37,9 +37,9 @@ _LOADING = 1e-4
 class GradientLearner:
     def __init__(self, timing: Timing) -> None:
         self._timing, self._playing, self._inherited = timing, INPUT, INPUT
-        self._intake = Intake(timing, 2)
-        self._fit = Fit(grid_of(timing.tick, timing.rate))
-        self._memory = Memory(self._fit.grid, timing.tick, _CAPACITY)
+        self._front_end = FrontEnd(timing, 2)
+        self._fit = Iva(grid_of(timing.tick, timing.rate))
+        self._store = FrameStore(self._fit.grid, timing.tick, _CAPACITY)
         self._segments = Segments(timing.tick, timing.tick // 4, _CAPACITY)  # 32 ms of taps, as in the paper
         self._unit = np.zeros((2, self._segments.taps), np.float32)
         self._unit[0, self._segments.taps // 2] = 1
@@ -47,19 +47,19 @@ class GradientLearner:
 
     @property
     def state(self) -> str:
-        return self._intake.state(self._playing.separates)
+        return self._front_end.state(self._playing.separates)
 
-    def tick(self, tick: Tick, playing: Offer) -> Offer:
+    def tick(self, tick: Tick, playing: Candidate) -> Candidate:
         if playing.method not in (METHOD, "input"):
             self._playing = self._inherited = playing
-        if moment := self._intake.hear(tick):
-            self._memory.put(moment, (moment.number - 1) % _CAPACITY)
-            self._segments.add(moment.audio(2 * self._timing.tick))
-            if moment.number >= _LEAST_MOMENTS:
-                covariance = self._fit.hear(self._memory.frames())
+        if block := self._front_end.take(tick):
+            self._store.put(block, (block.number - 1) % _CAPACITY)
+            self._segments.add(block.audio(2 * self._timing.tick))
+            if block.number >= _LEAST_BLOCKS:
+                covariance = self._fit.average(self._store.frames())
                 self._descend(uniform_filter1d(covariance, _SMOOTHED_BINS[0]))
-                self._make_offer(covariance)
-        return ONE_SIGNAL if self._intake.sound is Sound.ONE_SIGNAL else self._playing
+                self._make_candidate(covariance)
+        return ONE_SIGNAL if self._front_end.sound is Sound.ONE_SIGNAL else self._playing
 
     def _descend(self, covariance: np.ndarray) -> None:
         size, taps = self._timing.tick, self._segments.taps
@@ -75,17 +75,17 @@ class GradientLearner:
             self._velocity = _MOMENTUM * self._velocity + fft.irfft(_whitened(covariance, response, gradient))[:, :taps]
             self._unit = self._unit - _STEP * self._velocity
 
-    def _make_offer(self, covariance: np.ndarray) -> None:
+    def _make_candidate(self, covariance: np.ndarray) -> None:
         fit, playing = self._fit, self._playing
         first = fft.rfft(self._unit, self._timing.tick)[:, : fit.grid.bins].copy()
         u, v = _times(covariance, first).conj()  # how the first output shows at each microphone
         fit.adopt(np.array([first, [v, -u]]).transpose(2, 0, 1))
-        # Any offer but the input has given someone an output, a lone talker's too.
-        guide = self._inherited if self._inherited is not INPUT and self._intake.moments < _GUIDED_MOMENTS else playing
+        # Any candidate but the input has given someone an output, a lone talker's too.
+        guide = self._inherited if self._inherited is not INPUT and self._front_end.blocks < _GUIDED_BLOCKS else playing
         if fit.crossing() > 0 if guide is INPUT else fit.is_opposite(fit.rows_of(guide.filters)):
             fit.swap()
         start = playing.filters if playing.method == METHOD else None
-        self._playing = Offer(METHOD, causal_filters(fit, self._timing.delay, _FILTER_STEPS, start))
+        self._playing = Candidate(METHOD, causal_filters(fit, self._timing.delay, _FILTER_STEPS, start))
 
 
 @kernel

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtbss.dsp.jit import inlined
+from rtbss.runtime.jit import inlined
 from rtbss.settings import NORMS, Settings
 
 _L2, _FROBENIUS = NORMS.index("l2"), NORMS.index("frobenius")

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import fft
 
-from rtbss.dsp.jit import kernel
 from rtbss.errors import RtbssError
+from rtbss.runtime.jit import kernel
 from rtbss.samples import as_frames, sane
 from rtbss.settings import check_choice, check_range, checked_rate
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from rtbss.dsp import gains
 from rtbss.dsp.filterbank import BANDS, new_bank
-from rtbss.dsp.jit import realtime
+from rtbss.runtime.jit import realtime
 from rtbss.talkers import detector, features, leak, network
 from rtbss.timing import Timing
 

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import soxr
 
-from rtbss.audio.drafts import drafts
-from rtbss.audio.formats import file_type
+from rtbss.audio.files.drafts import drafts
+from rtbss.audio.files.formats import file_type
+from rtbss.audio.files.places import check_outputs
+from rtbss.audio.files.reader import Reader
 from rtbss.audio.outputs import Outputs, Plan
-from rtbss.audio.places import check_outputs
-from rtbss.audio.reader import Reader
 from rtbss.recording import tracks
 from rtbss.recording.outcome import Outcome
 from rtbss.recording.spool import Spool
@@ -75,11 +75,11 @@ def perform(
             with Outputs(job.plan, rate, places[: len(job.plan.targets)], readers[0].chunks) as outputs:
                 for block in blocks:
                     outputs.write(block.talkers * np.float32(gain))
-                    timeline.hear(block.filtered, block.microphones)
+                    timeline.add(block.filtered, block.microphones)
                     if report:
-                        report.hear(block.talkers, block.microphones)
+                        report.add(block.talkers, block.microphones)
                     done += len(block.talkers)
-                    peak.hear(block.talkers, done == len(audio))
+                    peak.add(block.talkers, done == len(audio))
                     progress(_FITTING_SHARE + (1 - _FITTING_SHARE) * done / len(audio))
                 outputs.sync()
             return peak.highest, timeline, report
@@ -122,7 +122,7 @@ class _Peak:
         self._columns = plan.talkers if file_type(plan.targets[0].path, plan.sample_format)[1] != "FLOAT" else []
         self._resampler = soxr.ResampleStream(rate, plan.rate, 2) if plan.rate not in (None, rate) else None
 
-    def hear(self, block: np.ndarray, last: bool) -> None:
+    def add(self, block: np.ndarray, last: bool) -> None:
         if self._columns:
             block = self._resampler.resample_chunk(np.ascontiguousarray(block), last) if self._resampler else block
             self.highest = max(self.highest, float(abs(block[:, self._columns]).max(initial=0)))

@@ -31,7 +31,7 @@ class Report:
         self._played: list[np.ndarray] = []
         self._wanted = _PLAYED_SECONDS * rate
 
-    def hear(self, talkers: np.ndarray, microphones: np.ndarray) -> None:
+    def add(self, talkers: np.ndarray, microphones: np.ndarray) -> None:
         """Takes the next block."""
         if self._wanted > 0:
             self._played.append(self._resampler.resample_chunk(np.hstack([microphones, talkers])[: self._wanted]))

@@ -10,12 +10,12 @@ from scipy import fft
 
 from rtbss.dsp import limiter
 from rtbss.dsp.hum import HumFilter
-from rtbss.dsp.jit import realtime
 from rtbss.methods import kma
 from rtbss.recording.hindsight import AHEAD_HOPS, Hindsight
 from rtbss.recording.outcome import LEAST_GAIN_DB
 from rtbss.recording.survey import Audio, Excerpt, survey
 from rtbss.recording.whole import Guide, Whole, fit_whole
+from rtbss.runtime.jit import realtime
 from rtbss.samples import as_frames, sane
 from rtbss.settings import Settings, check_choice, checked_rate
 from rtbss.talkers import guidance

@@ -8,7 +8,7 @@ import numpy as np
 import soxr
 
 from rtbss.settings import Settings
-from rtbss.stream.path import Path, run
+from rtbss.stream.processor import Processor, run
 from rtbss.stream.suppressor import chances
 from rtbss.stream.updater import Updater
 from rtbss.talkers import guidance
@@ -79,8 +79,8 @@ def _listen(
 ) -> tuple[np.ndarray, np.ndarray, int]:
     """The detector's chances (ticks, hops, talkers, 2), which ticks are usable, and how many talkers it met."""
     settings = Settings(suppress=False)
-    path = Path(timing, settings, layers)
-    updater, resampler = Updater(path, settings), soxr.ResampleStream(rate, timing.rate, 2, quality="LQ")
+    processor = Processor(timing, settings, layers)
+    updater, resampler = Updater(processor, settings), soxr.ResampleStream(rate, timing.rate, 2, quality="LQ")
     held, out = np.zeros((0, 2), np.float32), np.empty((timing.tick, 2), np.float32)
     told: list[np.ndarray] = []
     faulty: list[bool] = []
@@ -89,14 +89,14 @@ def _listen(
         held = np.concatenate([held, resampler.resample_chunk(piece, last) if rate != timing.rate else piece])
         held = np.pad(held, ((0, -len(held) % timing.tick), (0, 0))) if last else held
         while len(held) >= timing.tick:
-            run(path.address, held[: timing.tick], out)
+            run(processor.address, held[: timing.tick], out)
             updater.catch_up()
-            told.append(chances(path.state.suppressor, len(told) * TICK_HOPS, (len(told) + 1) * TICK_HOPS))
+            told.append(chances(processor.state.suppressor, len(told) * TICK_HOPS, (len(told) + 1) * TICK_HOPS))
             faulty.append(updater.learner is not None and updater.learner.state == "one signal")
             held = held[timing.tick :]
         progress(start / len(audio))
     usable = np.convolve([*faulty, False], np.ones(3))[1:-2] == 0  # nor are the ticks in which a fault comes and goes
-    talkers = int(path.state.suppressor.meter.talkers.sum())
+    talkers = int(processor.state.suppressor.meter.talkers.sum())
     return np.array(told, np.float32).reshape(-1, TICK_HOPS, 2, 2), usable, talkers
 
 

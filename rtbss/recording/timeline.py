@@ -21,7 +21,7 @@ class Timeline:
     def stride_seconds(self) -> float:
         return self._stride / self._rate
 
-    def hear(self, talkers: np.ndarray, microphones: np.ndarray) -> None:
+    def add(self, talkers: np.ndarray, microphones: np.ndarray) -> None:
         """Takes the next block."""
         wanted = slice(max(0, self._start - self._done), None)
         self._held = np.concatenate([self._held, np.hstack([talkers[wanted], microphones[wanted]])])

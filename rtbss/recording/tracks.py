@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rtbss.audio.markers import timecode
-from rtbss.audio.reader import Reader, side_by_side
+from rtbss.audio.files.markers import timecode
+from rtbss.audio.files.reader import Reader, side_by_side
 from rtbss.errors import RtbssError
 from rtbss.recording.spool import Spool
 

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rtbss.candidate import Candidate
 from rtbss.dsp.hum import HumFilter, without_tones
-from rtbss.dsp.lanes import WIDTH, aligned_zeros
 from rtbss.dsp.spectra import cross_spectra, grid_of
-from rtbss.iva.coder import Frames, leveled
+from rtbss.iva.estimator import SURELY_CROSSED, Iva, Prior
 from rtbss.iva.filters import causal_filters
-from rtbss.iva.fit import SURELY_CROSSED, Fit, Prior
-from rtbss.iva.referee import Referee, Verdict
+from rtbss.iva.source_model import Frames, leveled
+from rtbss.iva.validator import Scores, Validator
 from rtbss.methods.kma import own_microphone_matrix
-from rtbss.offer import Offer
+from rtbss.runtime.simd import WIDTH, aligned_zeros
 from rtbss.timing import Timing
 
 _WINDOW_TICKS = 0.25, 0.5, 1, 2, 4, 8, 16  # 32 ms to 2 s
@@ -47,13 +47,13 @@ _UNGUIDED = Guide(np.ones(1), (0, 0))
 class Whole(NamedTuple):
     filters: np.ndarray  # (2 outputs, 2 microphones, taps)
     delay: int  # in frames
-    fit: Fit
+    fit: Iva
     exact: bool  # the filters are a matrix
     hum: bool  # they remove it
 
 
 def fit_whole(
-    audio: np.ndarray, rate: int, guide: Guide = _UNGUIDED, like: Fit | None = None, matrix: np.ndarray | None = None
+    audio: np.ndarray, rate: int, guide: Guide = _UNGUIDED, like: Iva | None = None, matrix: np.ndarray | None = None
 ) -> Whole:
     """Filters for all of `audio` (frames, 2) float32. Talkers take the outputs that they have in `like`.
 
@@ -94,13 +94,15 @@ def fit_whole(
 
 def _is_enough(matrix: np.ndarray, trials: list["_Trial"], size: int) -> bool:
     """Whether it cancels completely, and codes about as well as the fits at that window `size`."""
-    offer = Offer("kma", own_microphone_matrix(matrix))
-    verdicts = [trial.judge(offer) for trial in trials]
-    lag = mean(verdict.heard[offer].cost - trial.costs[size] for verdict, trial in zip(verdicts, trials, strict=True))
-    return lag < _MATRIX_BONUS and any(verdict.is_exact(offer) for verdict in verdicts)
+    candidate = Candidate("kma", own_microphone_matrix(matrix))
+    verdicts = [trial.judge(candidate) for trial in trials]
+    lag = mean(
+        verdict.heard[candidate].cost - trial.costs[size] for verdict, trial in zip(verdicts, trials, strict=True)
+    )
+    return lag < _MATRIX_BONUS and any(verdict.is_exact(candidate) for verdict in verdicts)
 
 
-def _is_crossed(fit: Fit, like: Fit | None) -> bool:
+def _is_crossed(fit: Iva, like: Iva | None) -> bool:
     """Talkers with a microphone each go to their own. Others keep their outputs, or go where they are nearer."""
     crossing = fit.crossing()
     if like is None or abs(crossing) > SURELY_CROSSED:
@@ -113,29 +115,29 @@ class _Trial:
 
     def __init__(self, signal: np.ndarray, timing: Timing, fold: int, doubts: Sequence[float]) -> None:
         self._timing, self._fold, self._doubts = timing, fold, doubts
-        self.fits: dict[int, Fit] = {}  # by window
+        self.fits: dict[int, Iva] = {}  # by window
         self.costs: dict[int, float] = {}
         judged = max(1, signal.shape[1] // timing.tick // _HELD_OUT)
-        self._referee = Referee(timing, round(0.75 * _WINDOW_TICKS[-1] * timing.tick), judged)
+        self._validator = Validator(timing, round(0.75 * _WINDOW_TICKS[-1] * timing.tick), judged)
         # The outputs lag, so the audio that they show ends that much before the audio that is passed.
         stop = (signal.shape[1] if fold else judged * timing.tick) + timing.delay
-        length = self._referee.ticks * timing.tick
+        length = self._validator.ticks * timing.tick
         self._unseen = np.pad(signal, ((0, 0), (length, timing.delay)))[:, stop : stop + length].copy()
 
     def cost(self, frames: Frames, size: int) -> float:
         skipped = len(frames.levels) // _HELD_OUT + _OVERLAP // 2
         part = slice(None, -skipped) if self._fold else slice(skipped, None)
         start = self.fits.get(size // 2) or self.fits.get(size * 2)
-        fit = self.fits[size] = Fit(grid_of(size, self._timing.rate), start)
+        fit = self.fits[size] = Iva(grid_of(size, self._timing.rate), start)
         seen = Frames(*(array[part] for array in frames))
         smoothness = 0 if start else _SMOOTHNESS / len(seen.levels)
         fit.improve(seen, _STEPS if start else _FIRST_STEPS, Prior(smoothness, self._doubts))
-        offer = Offer("complexity", causal_filters(fit, self._timing.delay, _TRIAL_FILTER_STEPS))
-        self.costs[size] = self.judge(offer).heard[offer].cost
+        candidate = Candidate("complexity", causal_filters(fit, self._timing.delay, _TRIAL_FILTER_STEPS))
+        self.costs[size] = self.judge(candidate).heard[candidate].cost
         return self.costs[size]
 
-    def judge(self, offer: Offer) -> Verdict:
-        return self._referee.judge(self._unseen, [offer])
+    def judge(self, candidate: Candidate) -> Scores:
+        return self._validator.judge(self._unseen, [candidate])
 
 
 def _framed(signal: np.ndarray, size: int, rate: int, guide: Guide, length: int) -> Frames:

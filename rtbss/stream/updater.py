@@ -7,17 +7,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Protocol
 
-from rtbss.dsp import ring
-from rtbss.dsp.shared import observe, publish
+from rtbss.candidate import INPUT, KMA, Candidate
 from rtbss.methods.complexity_gradient import GradientLearner
 from rtbss.methods.kma import own_microphone_matrix
-from rtbss.offer import INPUT, KMA, Offer
+from rtbss.runtime import ring
+from rtbss.runtime.atomics import observe, publish
 from rtbss.settings import Settings
 from rtbss.stream.learner import Learner
-from rtbss.stream.path import Path
+from rtbss.stream.processor import Processor
 from rtbss.stream.suppressor import chances
 from rtbss.talkers.detector import ACTIVITY, STALENESS
-from rtbss.talkers.intake import Tick
+from rtbss.talkers.front_end import Tick
 from rtbss.timing import TICK_HOPS, Timing
 
 _POLL_SECONDS = 0.005  # the audio thread may not signal, so the updater looks
@@ -30,7 +30,7 @@ class Method(Protocol):
     @property
     def state(self) -> str: ...
 
-    def tick(self, tick: Tick, playing: Offer) -> Offer:
+    def tick(self, tick: Tick, playing: Candidate) -> Candidate:
         """Learns from `tick`, and says what should play. Talkers keep the outputs that `playing` gives them."""
 
 
@@ -41,16 +41,16 @@ _OTHER_LEARNERS: dict[str, Callable[[Timing], Method]] = {"complexity-gradient":
 class Updater:
     """Other threads may set `method` and `forget`; both take effect at the next tick."""
 
-    def __init__(self, path: Path, settings: Settings) -> None:
+    def __init__(self, processor: Processor, settings: Settings) -> None:
         self.method = settings.method
         self.forget = False
         self.failure: str | None = None  # why learning has stopped
         self.seconds: deque[float] = deque(maxlen=_TIMED_TICKS)  # of processor time, for each recent tick
-        self._path, self._settings = path, settings
+        self._processor, self._settings = processor, settings
         self._done = 0  # ticks
         self._restart = False
         self._forgotten_at = -_FORGETTING_TICKS  # the tick
-        self._offer = path.playing
+        self._candidate = processor.playing
         self.learner: Method | None = None
         self._learners: dict[object, Method] = {}  # those not in use wait, with what they have learned
         self._choose_learner()
@@ -58,23 +58,23 @@ class Updater:
     @property
     def idle(self) -> bool:
         """KMA by itself needs no updater."""
-        return self.learner is None and self.method == "kma" and self._offer is KMA and not self.forget
+        return self.learner is None and self.method == "kma" and self._candidate is KMA and not self.forget
 
     def catch_up(self) -> None:
-        path, tick = self._path, self._path.state.tick
-        while self._done < (ticks := path.frames // tick):
+        processor, tick = self._processor, self._processor.state.tick
+        while self._done < (ticks := processor.frames // tick):
             behind = ticks - self._done > (_MOST_BEHIND if self.learner else 1)
             self._done = ticks if behind else self._done + 1
             started = time.thread_time()
             self._update()
-            path.post(self._offer, (self._done + 1) * tick, self._settings.suppresses(self.method))
-            publish(path.state.mailbox.answered, self._done)
+            processor.post(self._candidate, (self._done + 1) * tick, self._settings.suppresses(self.method))
+            publish(processor.state.mailbox.answered, self._done)
             self.seconds.append(time.thread_time() - started)
 
     def _update(self) -> None:
-        state = self._path.state
+        state = self._processor.state
         if self.forget:
-            self.forget, self._forgotten_at, self.learner, self._offer = False, self._done, None, INPUT
+            self.forget, self._forgotten_at, self.learner, self._candidate = False, self._done, None, INPUT
             self._learners.clear()
             self._restart = True
             return
@@ -83,20 +83,20 @@ class Updater:
             publish(state.forgotten, observe(state.forgotten) + 1)
         self._choose_learner()
         if self.learner is None:
-            self._offer = KMA
+            self._candidate = KMA
         elif (
             not observe(state.frozen)
             and self._done >= self._forgotten_at + _FORGETTING_TICKS
             and (tick := self._read_tick())
         ):
-            playing = self._offer
+            playing = self._candidate
             if playing is KMA:
                 playing = replace(KMA, filters=own_microphone_matrix(tick.weights))
-            self._offer = self.learner.tick(tick, playing)
+            self._candidate = self.learner.tick(tick, playing)
 
     def _read_tick(self) -> Tick | None:
         """The detector hears the input as late as the outputs have it, and so does the learner."""
-        state = self._path.state
+        state = self._processor.state
         stop = self._done * state.tick - state.delay
         frames = ring.read(state.heard, stop - state.tick, stop)
         if frames is None:
@@ -104,11 +104,11 @@ class Updater:
         told = chances(state.suppressor, (self._done - 1) * TICK_HOPS, self._done * TICK_HOPS)
         met = state.suppressor.met[(self._done * TICK_HOPS - 1) % len(state.suppressor.met)]
         return Tick(
-            frames, told[..., ACTIVITY], told[-1, :, STALENESS], int(met.sum()), self._path.kma_weights(self._done)
+            frames, told[..., ACTIVITY], told[-1, :, STALENESS], int(met.sum()), self._processor.kma_weights(self._done)
         )
 
     def _choose_learner(self) -> None:
-        method, timing = self.method, self._path.timing
+        method, timing = self.method, self._processor.timing
         if method != "kma" or self._learners:
             kind = _OTHER_LEARNERS.get(method)
             if kind not in self._learners:
@@ -117,7 +117,7 @@ class Updater:
         if isinstance(self.learner, Learner):
             self.learner.method = method
         if self.learner:
-            publish(self._path.state.learning, 1)
+            publish(self._processor.state.learning, 1)
 
     def run(self, stop: threading.Event) -> None:
         """The background thread. If learning fails, the audio goes on with the last filters."""

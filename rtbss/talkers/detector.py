@@ -10,8 +10,8 @@ import numpy as np
 
 from rtbss.dsp import gains
 from rtbss.dsp.filterbank import BANDS, TOP, Bank
-from rtbss.dsp.jit import inlined
-from rtbss.dsp.lanes import WIDTH, aligned_zeros, clamped, larger, load, smaller, store
+from rtbss.runtime.jit import inlined
+from rtbss.runtime.simd import WIDTH, aligned_zeros, clamped, larger, load, smaller, store
 from rtbss.talkers import features, network
 from rtbss.talkers.features import FEATURES
 from rtbss.talkers.network import BLEND, ESTIMATES, OPEN, TONE, UNITS, Layers, sigmoid

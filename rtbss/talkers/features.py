@@ -8,8 +8,20 @@ from typing import NamedTuple
 import numpy as np
 
 from rtbss.dsp.filterbank import BANDS, TOP, Bank, pair_at, ring_twice, set_stages, stages_at
-from rtbss.dsp.jit import inlined
-from rtbss.dsp.lanes import WIDTH, aligned_zeros, clamped, larger, load, rough_log2, smaller, spread, sqrt, store, total
+from rtbss.runtime.jit import inlined
+from rtbss.runtime.simd import (
+    WIDTH,
+    aligned_zeros,
+    clamped,
+    larger,
+    load,
+    rough_log2,
+    smaller,
+    spread,
+    sqrt,
+    store,
+    total,
+)
 
 KINDS = 13  # of features for each band
 FEATURES = KINDS * BANDS + WIDTH  # the last few describe the output as a whole

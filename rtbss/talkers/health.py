@@ -5,8 +5,8 @@ from collections import deque
 
 import numpy as np
 
-from rtbss.dsp.jit import kernel
-from rtbss.dsp.lanes import WIDTH, load, spread, total
+from rtbss.runtime.jit import kernel
+from rtbss.runtime.simd import WIDTH, load, spread, total
 
 PIECES = 4  # to a tick: 32 ms each, over which noise is steady and speech is not
 _TICKS = 3
@@ -32,7 +32,7 @@ class Health:
         self._bangs = 0
         self.sound = Sound.USABLE
 
-    def hear(self, frames: np.ndarray) -> Sound:
+    def judge(self, frames: np.ndarray) -> Sound:
         """Takes one tick (frames, 2)."""
         block = np.ascontiguousarray(frames.T)
         latest = _change_powers(block)

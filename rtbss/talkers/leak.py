@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtbss.dsp.jit import inlined
+from rtbss.runtime.jit import inlined
 
 _LEAD_HOPS = 10  # powers are judged this late, so that an onset that the detector had yet to hear is no leak
 _HOLD = 0.93  # per hop: nor is the end of a word

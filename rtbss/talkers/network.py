@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rtbss.dsp.filterbank import BANDS
-from rtbss.dsp.jit import inlined, realtime
-from rtbss.dsp.lanes import WIDTH, aligned_zeros, clamped, larger, load, shaped, spread, store
+from rtbss.runtime.jit import inlined, realtime
+from rtbss.runtime.simd import WIDTH, aligned_zeros, clamped, larger, load, shaped, spread, store
 from rtbss.talkers.features import KINDS
 
 WEIGHTS = Path(__file__).with_name("weights.npz")

@@ -6,20 +6,20 @@ one talker's frames is to forget everyone's. The old rows can tell: they still c
 
 import numpy as np
 
-from rtbss.iva.coder import Frames
-from rtbss.iva.fit import Fit
+from rtbss.iva.estimator import Iva
+from rtbss.iva.source_model import Frames
 from rtbss.talkers.tuning import TUNING
 
 
 class Seats:
     def __init__(self, talkers: int) -> None:
-        self.fit: Fit | None = None  # only while the talkers share their frames
+        self.fit: Iva | None = None  # only while the talkers share their frames
         self.stayed = np.zeros(talkers)  # after a move: the evidence of old, of each talker who is still there
         self._evidence = np.zeros(talkers)
         self._most_held = np.zeros(talkers)
         self._kept_at = 0  # the number of a moment
 
-    def keep(self, fit: Fit, evidence: np.ndarray, spoken: np.ndarray, now: int) -> None:
+    def keep(self, fit: Iva, evidence: np.ndarray, spoken: np.ndarray, now: int) -> None:
         """Copies `fit`, unless its frames are being forgotten. `spoken` (ticks, talkers) is the evidence in them."""
         held = spoken.sum(0)
         recent = now - self._kept_at < TUNING.relearning  # frames that go more slowly are making room for newer ones
@@ -27,16 +27,16 @@ class Seats:
         if (held >= TUNING.intact * self._most_held).all():
             self._kept_at = now
             at_once = spoken.min(1).sum() > TUNING.shared * spoken.max(1).sum()
-            self.fit, self._evidence = Fit(fit.grid, fit) if at_once else None, evidence.copy()
+            self.fit, self._evidence = Iva(fit.grid, fit) if at_once else None, evidence.copy()
 
     def are_lost(self, held: np.ndarray) -> bool:
         """Whether everyone's frames are being forgotten."""
         return self.fit is not None and bool((held < TUNING.lost * self._most_held).all())
 
-    def compare(self, frames: Frames, like: Fit) -> Fit:
+    def compare(self, frames: Frames, like: Iva) -> Iva:
         """Finds who has `stayed` in `frames`, and returns the old rows on their grid, which is that of `like`."""
         if self.fit is None or self.fit.grid is not like.grid:
-            self.fit = Fit(like.grid, self.fit)
+            self.fit = Iva(like.grid, self.fit)
         shares = self.fit.cancelled_shares(frames)[::-1]  # each row cancels the other's talker
         self.stayed = self._evidence * (shares > max(shares.min(), TUNING.staying))
         return self.fit

@@ -11,14 +11,14 @@ from scipy import fft
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 from voices import level
 
+from rtbss.candidate import INPUT
 from rtbss.dsp.filterbank import new_bank
 from rtbss.methods.kma import own_microphone_matrix
-from rtbss.offer import INPUT
 from rtbss.recording.hindsight import Hindsight
 from rtbss.recording.separation import Separation
 from rtbss.settings import Settings
 from rtbss.stream.learner import Learner
-from rtbss.stream.path import Path, run
+from rtbss.stream.processor import Processor, run
 from rtbss.stream.updater import Updater
 from rtbss.talkers import guidance
 from rtbss.talkers.network import load_layers
@@ -124,17 +124,25 @@ class Live:
 
     def play(self, mixture, method, timing, layers):
         audio = np.ascontiguousarray(_resampled(mixture, RATE, timing.rate).T, np.float32)
-        path = Path(timing, Settings(method, suppress=False), layers)
-        updater = Updater(path, Settings(method, suppress=False))
+        processor = Processor(timing, Settings(method, suppress=False), layers)
+        updater = Updater(processor, Settings(method, suppress=False))
         updater.learner = updater._learners[None] = _Overheard(timing, method, self)
-        out, recent, features, floors, played = np.empty_like(audio), path.state.suppressor.detector.recent, [], [], []
+        out, recent, features, floors, played = (
+            np.empty_like(audio),
+            processor.state.suppressor.detector.recent,
+            [],
+            [],
+            [],
+        )
         for start in range(0, len(audio), timing.tick):
-            offer = path.playing
+            candidate = processor.playing
             played.append(
-                own_microphone_matrix(path.state.kma.weights, offer.swapped) if offer.method == "kma" else offer.filters
+                own_microphone_matrix(processor.state.kma.weights, candidate.swapped)
+                if candidate.method == "kma"
+                else candidate.filters
             )
-            self.unfiltered_ticks += offer is INPUT
-            run(path.address, audio[start : start + timing.tick], out[start : start + timing.tick])
+            self.unfiltered_ticks += candidate is INPUT
+            run(processor.address, audio[start : start + timing.tick], out[start : start + timing.tick])
             features.append(recent.features.copy())
             floors.append(recent.powers[:, :, 0].copy())
             updater.catch_up()

@@ -1,0 +1,200 @@
+"""A separator between devices: opens the streams, and tends the recording and the listener while they run."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from rtbss.audio.devices import callbacks, portaudio
+from rtbss.audio.devices.bridge import QUEUE_SECONDS, Bridge
+from rtbss.audio.devices.jack_watch import JackWatch
+from rtbss.audio.devices.losses import Losses
+from rtbss.audio.devices.portaudio import Device, Stream
+from rtbss.audio.outputs import Outputs
+from rtbss.audio.recorder import Recorder, Tap
+from rtbss.errors import RtbssError
+from rtbss.runtime.atomics import Pinned, observe
+from rtbss.separator import Separator
+
+_TEND_SECONDS = 0.004
+_LOSSES_SECONDS = 0.05
+_LOST_SECONDS = 1.0  # without a callback. A lost device raises nothing
+
+
+@dataclass(frozen=True)
+class Wiring:
+    source: Device
+    microphones: list[int]  # the source's channels, from 0
+    listener: Device | None
+    ears: list[int]  # the outputs that play on the left and the right
+    block: int | None
+
+
+class Live:
+    def __init__(self, separator: Separator, wiring: Wiring) -> None:
+        """Opens the devices, but does not start them."""
+        self.wiring = wiring
+        self.losses = Losses(separator.rate, always_flagged=wiring.source.on_jack)
+        self.failure: Exception | None = None
+        self._separator = separator
+        self._duplex = bool(wiring.listener and wiring.listener.shares_clock_with(wiring.source))
+        channels = (
+            max(wiring.microphones) + 1,
+            min(wiring.listener.outputs, 2) if wiring.listener and self._duplex else 0,
+        )
+        ring_frames = len(separator.processor.state.heard.frames) // 2
+        self.capture = callbacks.new_capture(
+            separator.processor.address, channels, wiring.microphones, wiring.ears, ring_frames
+        )
+        self._streams: list[Stream] = []
+        self._playback: callbacks.Playback | None = None
+        self._bridge: Bridge | None = None
+        self._recording: tuple[Tap, Recorder, bool] | None = None
+        self._stop = threading.Event()
+        self._tender = threading.Thread(target=self._tend, name="rtbss tender", daemon=True)
+        self._calls_seen = 0
+        self._away_until = 0.0  # the time before which an absence has been counted
+        self._progress = [(0, time.monotonic())] * 2  # of each stream: a count, and when it last changed
+        self._neighbours = portaudio.devices()
+        self._watch: JackWatch | None = None
+        self._lost: Device | None = None
+        self._open()
+
+    def _open(self) -> None:
+        wiring, rate, capture = self.wiring, self._separator.rate, self.capture
+        sides, channels = (wiring.source, wiring.listener if self._duplex else None), capture[1:3]
+        self._streams.append(Stream(sides, channels, rate, wiring.block, callbacks.capture_callback(), Pinned(capture)))
+        if (listener := wiring.listener) and not self._duplex:
+            count = min(listener.outputs, 2)
+            self._playback = callbacks.new_playback(count, wiring.ears, QUEUE_SECONDS * listener.rate)
+            callback, state = callbacks.playback_callback(), Pinned(self._playback)
+            self._streams.append(Stream((None, listener), (0, count), listener.rate, None, callback, state))
+            self._bridge = Bridge(capture.played, rate, self._playback, listener.rate)
+
+    def start(self, outputs: Outputs | None = None, piped: bool = False) -> None:
+        """A pipe gets what a listener would, at once. Files get both talkers whatever is soloed, and lost frames."""
+        if outputs:
+            state = self._separator.processor.state
+            tap = Tap(state.heard, self.capture.played if piped else state.separated, state.delay)
+            self._recording = tap, Recorder(outputs, self._fail), piped
+        self._start_streams()
+        self._tender.start()
+
+    def _start_streams(self) -> None:
+        if on_jack := [
+            device.name for device in (self.wiring.source, self.wiring.listener) if device and device.on_jack
+        ]:
+            self._watch = JackWatch(on_jack)
+        for stream in self._streams:
+            stream.start()
+        self._progress = [(count, time.monotonic()) for count, _ in self._progress]
+
+    @property
+    def dropouts(self) -> int:
+        return self.losses.dropouts + (observe(self._playback.dropouts) if self._playback else 0)
+
+    def lost_device(self) -> Device | None:
+        """It stays lost until `reconnect` succeeds."""
+        self._lost = self._lost or self._stalled_device() or self._departed_device()
+        return self._lost
+
+    def _departed_device(self) -> Device | None:
+        gone = self._watch.gone if self._watch else ()
+        return next((one for one in (self.wiring.source, self.wiring.listener) if one and one.name in gone), None)
+
+    def _stalled_device(self) -> Device | None:
+        counts = [
+            observe(self.capture.calls),
+            observe(self._playback.calls) if self._playback else -time.monotonic_ns(),
+        ]
+        for number, (count, device) in enumerate(zip(counts, (self.wiring.source, self.wiring.listener), strict=True)):
+            if count != self._progress[number][0]:
+                self._progress[number] = count, time.monotonic()
+            elif time.monotonic() - self._progress[number][1] > _LOST_SECONDS:
+                return device
+        return None
+
+    def reconnect(self) -> bool:
+        """Tries once to open the same devices again. The time away counts as lost frames."""
+        self._close_streams()
+        self._stalled_device()  # which notes when the last frames came
+        try:
+            portaudio.rescan()
+            listed, source, listener = portaudio.devices(), self.wiring.source, self.wiring.listener
+            source = portaudio.find_again(listed, source, self._neighbours)
+            listener = listener and portaudio.find_again(listed, listener, self._neighbours)
+            self.wiring, self._neighbours = replace(self.wiring, source=source, listener=listener), listed
+            self._open()
+            since, self._away_until = max(self._progress[0][1], self._away_until), time.monotonic()
+            away = self._away_until - since
+            self.losses.restart(self._separator.processor.frames, round(away * self._separator.rate))
+            self._start_streams()
+        except RtbssError:
+            return False
+        self._lost = None
+        return True
+
+    def _tend(self) -> None:
+        counted = time.monotonic()
+        try:
+            while not self._stop.wait(_TEND_SECONDS if self._bridge or self._piped else _LOSSES_SECONDS):
+                if bridge := self._bridge:
+                    bridge.carry()
+                if time.monotonic() - counted >= _LOSSES_SECONDS:
+                    counted = time.monotonic()
+                    self._count_losses()
+                self._record(final=False)
+        except Exception as error:
+            self._fail(error)
+
+    @property
+    def _piped(self) -> bool:
+        return bool(self._recording and self._recording[2])
+
+    def _count_losses(self) -> None:
+        calls = callbacks.logged_calls(self.capture, self._calls_seen)
+        self._calls_seen = int(calls["number"][-1]) + 1 if len(calls) else self._calls_seen
+        self.losses.take(calls)
+        if bridge := self._bridge:
+            bridge.source_block = int(calls["frames"].max(initial=bridge.source_block))
+
+    def _record(self, final: bool) -> None:
+        if not self._recording:
+            self.losses.gaps.clear()
+            return
+        tap, recorder, piped = self._recording
+        done = observe(self.capture.played.written) if piped else self._separator.processor.frames
+        stop = done - self._separator.latency_samples
+        for piece in tap.pieces(stop if final or piped else min(stop, self.losses.settled), self.losses.gaps):
+            recorder.put(piece)
+
+    def _fail(self, error: Exception) -> None:
+        self.failure = self.failure or error
+
+    def _close_streams(self) -> None:
+        self._bridge = None
+        if self._watch:
+            self._watch.close()
+            self._watch = None
+        while self._streams:
+            self._streams.pop().close()
+
+    def close(self, go_on_waiting: Callable[[int], bool] = lambda _: True) -> None:
+        """Stops the devices, and completes the recording, unless the function gives up on the frames that wait."""
+        self._close_streams()
+        self._stop.set()
+        if self._tender.is_alive():
+            self._tender.join()
+        if self._recording:
+            recorder = self._recording[1]
+            with contextlib.suppress(RtbssError):  # the tender has met it too, and said so
+                self._count_losses()
+                self._separator.flush()
+                self._record(final=True)
+            if not recorder.close(go_on_waiting):
+                seconds = recorder.queued_frames / self._separator.rate
+                self._fail(
+                    RtbssError(f"the last {seconds:.1f} s were lost, as they had not been taken yet: wait longer")
+                )
+            self._recording = None

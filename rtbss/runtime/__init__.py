@@ -1,0 +1,1 @@
+"""What kernels are made of: the compiler, vectors, and memory that threads share."""

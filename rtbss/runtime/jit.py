@@ -1,0 +1,50 @@
+"""The compiler's options, in one place."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+from numba.core.ccallback import CFunc
+
+from rtbss.runtime.kernel_cache import cache_for
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# No `nnan` or `ninf`, so that tests for them survive, and no `reassoc`, so that sums keep one order.
+_OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "nsz"}}
+_ANY_ORDER = {"contract", "nsz", "reassoc"}
+
+
+def kernel(function: Function) -> Function:
+    """Compiles for the updater: releases the GIL, and may allocate."""
+    return _cached(function, **_OPTIONS)
+
+
+def summing(function: Function) -> Function:
+    """A `kernel` whose sums may be taken in any order, so that they vectorize. The order is the same in every run."""
+    return _cached(function, error_model="numpy", fastmath=_ANY_ORDER)
+
+
+def realtime(function: Function) -> Function:
+    """Compiles for the audio thread. Without numba's runtime, code that would allocate does not compile."""
+    return _cached(function, _nrt=False, **_OPTIONS)
+
+
+def inlined(function: Function) -> Function:
+    """A part of other kernels, never called from Python. It may not allocate."""
+    options = {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(**options, **_OPTIONS)(function)
+
+
+def c_callback(function: Callable[..., Any], signature: Any) -> Any:
+    """Compiles `function`, now, into one that C can call."""
+    callback = CFunc(function, (signature.args, signature.return_type), {}, {"_nrt": False, **_OPTIONS})
+    callback._cache = cache_for(function)
+    callback.compile()
+    return callback
+
+
+def _cached(function: Function, **options: Any) -> Function:
+    compiled = numba.njit(function, nogil=True, **options)
+    compiled._cache = cache_for(function)
+    return compiled

@@ -1,0 +1,188 @@
+"""Sixteen float32 values as one value in kernels, with +, -, * and /.
+
+LLVM gives up on vectorizing a loop that writes to several arrays. This type is its vector type, which it maps
+to whatever the processor has (AVX-512, AVX2, NEON), and each lane's arithmetic keeps a fixed order.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.imputils import impl_ret_borrowed
+from numba.extending import intrinsic, models, overload, register_model
+
+from rtbss.runtime.jit import inlined
+
+WIDTH = 16
+_VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
+_INT = ir.IntType(32)
+
+
+class _Vector(types.Type):
+    def __init__(self) -> None:
+        super().__init__("Lanes")
+
+
+_LANES = _Vector()
+
+
+@register_model(_Vector)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _VECTOR)
+
+
+def aligned_zeros(*shape: int) -> np.ndarray:
+    """float32 zeros that start on a cache line, so that no load straddles two."""
+    count = math.prod(shape)
+    spare = np.zeros(count + WIDTH, np.float32)
+    skip = -spare.ctypes.data // spare.itemsize % WIDTH
+    return spare[skip : skip + count].reshape(shape)
+
+
+@intrinsic
+def shaped(_: Any, array: Any, last_sizes: Any) -> Any:
+    """`array`, with the promise that its shape ends in these constants. Its addresses then cost no multiplications."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        view, known = context.make_array(array)(context, builder, args[0]), cgutils.unpack_tuple(builder, args[1])
+        view.shape = cgutils.pack_array(builder, cgutils.unpack_tuple(builder, view.shape)[: -len(known)] + known)
+        return impl_ret_borrowed(context, builder, array, view._getvalue())
+
+    return (array(array, last_sizes), generate) if array.layout == "C" else None
+
+
+def _pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    kind, index_kinds = signature.args[:2]
+    index = cgutils.unpack_tuple(builder, args[1])
+    index = [context.cast(builder, i, own, types.intp) for i, own in zip(index, index_kinds, strict=True)]
+    index += [context.get_constant(types.intp, 0)] * (kind.ndim - len(index))
+    array = context.make_array(kind)(context, builder, args[0])
+    return builder.bitcast(cgutils.get_item_pointer(context, builder, kind, array, index), _VECTOR.as_pointer())
+
+
+def _is_plain(array: Any) -> bool:
+    return array.dtype == types.float32 and array.layout == "C"
+
+
+def _widened(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+    if kind == _LANES:
+        return value
+    first = builder.insert_element(_VECTOR(ir.Undefined), context.cast(builder, value, kind, types.float32), _INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT, WIDTH)([0] * WIDTH))
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    """The 16 values from `array[index]` on, unchecked. Indices left out at the end are 0."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_pointer(context, builder, signature, args), align=4)
+
+    return (_LANES(array, index), generate) if _is_plain(array) else None
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _pointer(context, builder, signature, args), align=4)
+
+    return (types.void(array, index, _LANES), generate) if _is_plain(array) else None
+
+
+@intrinsic
+def spread(_: Any, number: Any) -> Any:
+    """`number` in every lane."""
+    return _LANES(number), lambda context, builder, signature, args: _widened(context, builder, args[0], number)
+
+
+@intrinsic
+def total(_: Any, value: Any) -> Any:
+    """The sum of the lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        sums, width = args[0], WIDTH
+        while width := width // 2:
+            halves = (ir.VectorType(_INT, width)(list(range(start, start + width))) for start in (0, width))
+            sums = builder.fadd(*[builder.shuffle_vector(sums, sums, half) for half in halves])
+        return builder.extract_element(sums, _INT(0))
+
+    return types.float32(_LANES), generate
+
+
+@intrinsic
+def sqrt(_: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(_VECTOR, [_VECTOR])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{WIDTH}f32"), args)
+
+    return _LANES(_LANES), generate
+
+
+@intrinsic
+def rough_log2(_: Any, value: Any) -> Any:
+    """Of positive lanes, to within 0.09: a float's bits, read as an integer, are nearly its logarithm."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.sitofp(builder.bitcast(args[0], ir.VectorType(_INT, WIDTH)), _VECTOR)
+        return builder.fsub(builder.fmul(bits, _VECTOR([2.0**-23] * WIDTH)), _VECTOR([127.0] * WIDTH))
+
+    return _LANES(_LANES), generate
+
+
+@intrinsic
+def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
+    """left * right + addend. In a sum of two products the compiler would fuse either, not always the same one."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{WIDTH}f32"), args)
+
+    return _LANES(_LANES, _LANES, _LANES), generate
+
+
+def _binary(instruction: Callable[[Any, Any, Any], Any]) -> Any:
+    """An operation on two operands, of which one may be a plain number."""
+
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return instruction(builder, *map(_widened, [context] * 2, [builder] * 2, args, signature.args))
+
+        return _LANES(left, right), generate
+
+    return apply
+
+
+larger = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+smaller = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+
+
+def _define(name: str, *operators: Any) -> None:
+    apply = _binary(lambda builder, a, b: getattr(builder, name)(a, b, flags=["contract"]))
+
+    def choose(left: Any, right: Any) -> Any:
+        def implementation(left: Any, right: Any) -> Any:
+            return apply(left, right)
+
+        return implementation if _LANES in (left, right) else None
+
+    for symbol in operators:
+        overload(symbol, jit_options={"forceinline": True})(choose)
+
+
+_define("fadd", operator.add, operator.iadd)
+_define("fsub", operator.sub, operator.isub)
+_define("fmul", operator.mul, operator.imul)
+_define("fdiv", operator.truediv)
+
+
+@inlined
+def clamped(value: Any, lowest: float, highest: float) -> Any:
+    """NaN becomes `lowest`."""
+    return smaller(larger(value, lowest), highest)

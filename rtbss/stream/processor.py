@@ -1,0 +1,289 @@
+"""The audio path: every sample, from the API, a file, a pipe or a device, goes through `run`.
+
+    input -> KMA update -> playing slot, crossfaded -> suppressor -> limiter -> swap -> bypass, solo -> output
+      \\-> `heard` ring                             \\-> `filtered` ring           \\-> `separated` ring
+
+It never waits, locks or allocates. The updater reads the input ring, and posts what should play next into a free
+slot. All changes happen at partition boundaries, counted in samples, so blocks of any size give the same bits.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rtbss.candidate import INPUT, KMA, Candidate
+from rtbss.dsp import convolver, hum, limiter
+from rtbss.methods import kma
+from rtbss.runtime import ring
+from rtbss.runtime.atomics import Pinned, counter, loader, observe, publish
+from rtbss.runtime.jit import inlined, realtime
+from rtbss.samples import LOUDEST, QUIETEST
+from rtbss.settings import Settings
+from rtbss.stream import suppressor, switches
+from rtbss.talkers.network import Layers, load_layers
+from rtbss.timing import Timing
+
+SLOTS = 3  # playing, fading out, and being written
+UNTOUCHED, FIR, FOLLOW_KMA, FOLLOW_KMA_SWAPPED, FOLLOW_KMA_UNSCALED = range(5)  # what a slot can hold
+
+_RING_SECONDS = 5  # the meters look back 4 s
+_FADE_SECONDS = 0.032
+_KMA_LOG_TICKS = 128  # outlasts the ring
+
+
+class Mailbox(NamedTuple):
+    """Post number n lives in slot n % SLOTS."""
+
+    kinds: np.ndarray  # (SLOTS,)
+    suppressed: np.ndarray  # (SLOTS,): whether the gains follow the filters
+    humming: np.ndarray  # (SLOTS,): whether the filters remove hum
+    evidence: np.ndarray  # (SLOTS, talkers): what the filters were learned from
+    due: np.ndarray  # (SLOTS,): the frame at which to start playing
+    posted: np.ndarray  # counter, written by the updater
+    taken: np.ndarray  # counter, written by the audio thread
+    answered: np.ndarray  # counter: ticks that the updater has dealt with
+    late: np.ndarray  # counter: ticks whose answer was not there in time
+
+
+class Scratch(NamedTuple):
+    """Up to one partition of work in progress, as (channels, frames)."""
+
+    heard: np.ndarray
+    delayed: np.ndarray
+    cleaned: np.ndarray  # of hum
+    out: np.ndarray
+    fading: np.ndarray
+    kma_matrices: np.ndarray
+
+
+class State(NamedTuple):
+    delay: int
+    tick: int
+    fade: int
+    fade_left: np.ndarray  # (1,)
+    learning: np.ndarray  # counter: 1 unless KMA runs by itself, which needs no delay line
+    heard: ring.Ring
+    filtered: ring.Ring
+    separated: ring.Ring
+    frozen: np.ndarray  # counter: 1 while nothing may be learned
+    forgotten: np.ndarray  # counter: times that the updater has started afresh
+    kma: kma.Kma
+    kma_log: np.ndarray  # (ticks, 2, 2): W at the end of each tick, a ring
+    convolver: convolver.Convolver
+    notches: hum.Notches
+    suppressor: suppressor.Suppressor
+    limiter: limiter.Limiter
+    switches: switches.Switches
+    mailbox: Mailbox
+    scratch: Scratch
+
+
+def _first_candidate(settings: Settings) -> Candidate:
+    return KMA if settings.method == "kma" else INPUT
+
+
+def _kind(candidate: Candidate, settings: Settings) -> int:
+    if candidate.method != "kma":
+        return UNTOUCHED if candidate.method == "input" else FIR
+    if settings.preset == "paper":
+        return FOLLOW_KMA_UNSCALED
+    return FOLLOW_KMA_SWAPPED if candidate.swapped else FOLLOW_KMA
+
+
+def _new_state(timing: Timing, settings: Settings, ring_frames: int, layers: Layers) -> State:
+    size = timing.partition
+    mailbox = Mailbox(
+        kinds=np.full(SLOTS, _kind(_first_candidate(settings), settings), np.int64),
+        suppressed=np.full(SLOTS, settings.suppresses(settings.method)),
+        humming=np.zeros(SLOTS, bool),
+        evidence=np.tile(_first_candidate(settings).evidence, (SLOTS, 1)),
+        due=np.zeros(SLOTS, np.int64),
+        posted=counter(),
+        taken=counter(),
+        answered=counter(),
+        late=counter(),
+    )
+    return State(
+        delay=timing.delay,
+        tick=timing.tick,
+        fade=round(_FADE_SECONDS * timing.rate),
+        fade_left=np.zeros(1, np.int64),
+        learning=counter() + (settings.method != "kma"),
+        heard=ring.new_ring(ring_frames),
+        filtered=ring.new_ring(ring_frames),
+        separated=ring.new_ring(ring_frames),
+        frozen=counter(),
+        forgotten=counter(),
+        kma=kma.new_kma(timing.rate, settings),
+        kma_log=np.zeros((_KMA_LOG_TICKS, 2, 2)),
+        convolver=convolver.new_convolver(size, timing.taps, SLOTS),
+        notches=hum.new_notches(timing.rate, 2),
+        suppressor=suppressor.new_suppressor(timing, 2, layers),
+        limiter=limiter.new_limiter(timing.rate),
+        switches=switches.new_switches(timing.rate),
+        mailbox=mailbox,
+        scratch=Scratch(*np.zeros((5, 2, size), np.float32), kma_matrices=np.zeros((4, size))),  # type: ignore[misc]
+    )
+
+
+_load_state = loader(_new_state(Timing(8000, 0), Settings(), 0, load_layers()))
+
+
+@realtime
+def run(address: int, samples: np.ndarray, out: np.ndarray) -> None:
+    """Separates `samples` (frames, 2) into `out`, with the state pinned at `address`."""
+    state = _load_state(address)
+    scratch, size, done = state.scratch, len(state.convolver.basis), 0
+    while done < len(samples):
+        now = state.heard.written[0]
+        offset = now % size
+        count = min(size - offset, len(samples) - done)
+        for n in range(count):
+            for channel in range(2):
+                sample = samples[done + n, channel]
+                scratch.heard[channel, n] = sample if QUIETEST < abs(sample) < LOUDEST else 0
+        kma.learn(state.kma, scratch.heard, count, scratch.kma_matrices, observe(state.frozen) == 0)
+        if (now + count) % state.tick == 0:
+            _end_tick(state, (now + count) // state.tick)
+        _separate(state, now, count)
+        if offset + count == size:
+            _end_partition(state, now + count)
+        # Last, so that an updater that sees this tick also sees that its post was taken.
+        ring.write(state.heard, scratch.heard, count)
+        ring.write(state.separated, scratch.out, count)
+        switches.monitor(state.switches, scratch.delayed, scratch.out, count)
+        for n in range(count):
+            out[done + n, 0], out[done + n, 1] = scratch.out[0, n], scratch.out[1, n]
+        done += count
+
+
+@inlined
+def _separate(state: State, now: int, count: int) -> None:
+    scratch, offset, playing = state.scratch, now % len(state.convolver.basis), state.mailbox.taken[0]
+    ring.peek(state.heard, now - state.delay, min(count, state.delay), scratch.delayed)
+    for n in range(count - state.delay):
+        for channel in range(2):
+            scratch.delayed[channel, n + state.delay] = scratch.heard[channel, n]
+    fade_left = state.fade_left[0]
+    convolver.take(state.convolver, scratch.heard, offset, count)
+    for age in range(2 if state.fade_left[0] else 1):
+        _render(state, (playing - age) % SLOTS, offset, count, scratch.fading if age else scratch.out)
+    for n in range(min(count, state.fade_left[0])):
+        state.fade_left[0] -= 1
+        for channel in range(2):
+            difference = scratch.fading[channel, n] - scratch.out[channel, n]
+            scratch.out[channel, n] += difference * state.fade_left[0] / state.fade
+    ring.write(state.filtered, scratch.out, count)
+    on, evidence = state.mailbox.suppressed[playing % SLOTS], state.mailbox.evidence[playing % SLOTS]
+    if on or observe(state.learning):
+        microphones = scratch.cleaned if _remove_hum(state, count, fade_left) else scratch.delayed
+        suppressor.suppress(state.suppressor, now, microphones, scratch.out, count, evidence, on)
+    limiter.limit(state.limiter, scratch.delayed, scratch.out, count)
+    switches.swap(state.switches, scratch.out, count)
+
+
+@inlined
+def _remove_hum(state: State, count: int, fade_left: int) -> bool:
+    """If the filters remove hum, so must the gains from the microphones. Returns whether it has filled `cleaned`."""
+    scratch, playing = state.scratch, state.mailbox.taken[0]
+    new, old = state.mailbox.humming[playing % SLOTS], state.mailbox.humming[(playing - 1) % SLOTS]
+    if not (new or (old and fade_left)):
+        return False
+    # The notches stop with the fade, wherever the block ends.
+    notched = count if new else min(count, fade_left)
+    hum.cancel(state.notches, scratch.delayed, scratch.cleaned, notched)
+    for n in range(notched, count):
+        scratch.cleaned[0, n], scratch.cleaned[1, n] = scratch.delayed[0, n], scratch.delayed[1, n]
+    for n in range(notched if new != old else 0):
+        faded = max(fade_left - n - 1, 0) / state.fade
+        for channel in range(2):
+            humming = scratch.delayed[channel, n] - scratch.cleaned[channel, n]
+            scratch.cleaned[channel, n] += humming * (faded if new else 1 - faded)
+    return True
+
+
+@inlined
+def _render(state: State, slot: int, offset: int, count: int, out: np.ndarray) -> None:
+    kind, delayed, weights = state.mailbox.kinds[slot], state.scratch.delayed, state.scratch.kma_matrices
+    if kind == FIR:
+        convolver.render(state.convolver, slot, offset, count, out)
+    elif kind == UNTOUCHED:
+        for n in range(count):
+            out[0, n], out[1, n] = delayed[0, n], delayed[1, n]
+    else:
+        top, bottom = (2, 0) if kind == FOLLOW_KMA_SWAPPED else (0, 2)
+        for n in range(count):
+            a, b, c, d = weights[top, n], weights[top + 1, n], weights[bottom, n], weights[bottom + 1, n]
+            if kind != FOLLOW_KMA_UNSCALED:
+                a, b, c, d = kma.at_own_microphone(a, b, c, d)
+            out[0, n], out[1, n] = a * delayed[0, n] + b * delayed[1, n], c * delayed[0, n] + d * delayed[1, n]
+
+
+@inlined
+def _end_tick(state: State, number: int) -> None:
+    if kma.restart_if_behind(state.kma, observe(state.forgotten)):
+        suppressor.forget(state.suppressor)
+    for row in range(2):
+        for column in range(2):
+            state.kma_log[number % len(state.kma_log), row, column] = state.kma.weights[row, column]
+    if state.learning[0] and observe(state.mailbox.answered) < number - 1:
+        publish(state.mailbox.late, state.mailbox.late[0] + 1)
+
+
+@inlined
+def _end_partition(state: State, now: int) -> None:
+    mailbox = state.mailbox
+    waiting = mailbox.taken[0] + 1
+    if observe(mailbox.posted) == waiting and mailbox.due[waiting % SLOTS] <= now and not state.fade_left[0]:
+        state.fade_left[0] = state.fade
+        publish(mailbox.taken, waiting)
+    if observe(state.learning):
+        convolver.close_partition(state.convolver)
+        for age in range(2 if state.fade_left[0] else 1):
+            slot = (mailbox.taken[0] - age) % SLOTS
+            if mailbox.kinds[slot] == FIR:
+                convolver.sum_tail(state.convolver, slot)
+
+
+class Processor:
+    """The path's state, and its side that other threads use."""
+
+    def __init__(self, timing: Timing, settings: Settings, layers: Layers | None = None) -> None:
+        self.timing, self._settings = timing, settings
+        self.state = _new_state(timing, settings, _RING_SECONDS * timing.rate, layers or load_layers())
+        self._pinned = Pinned(self.state)
+        self.address = self._pinned.address
+        self._candidates = [_first_candidate(settings)] * SLOTS
+
+    @property
+    def frames(self) -> int:
+        """How many have gone in and come out."""
+        return observe(self.state.separated.written)
+
+    @property
+    def late_updates(self) -> int:
+        return observe(self.state.mailbox.late)
+
+    @property
+    def playing(self) -> Candidate:
+        return self._candidates[observe(self.state.mailbox.taken) % SLOTS]
+
+    def kma_weights(self, tick: int) -> np.ndarray:
+        return self.state.kma_log[tick % _KMA_LOG_TICKS].copy()
+
+    def post(self, candidate: Candidate, due: int, suppress: bool = False) -> None:
+        """Has `candidate` play from frame `due`. Does nothing if it plays already, or if the last post still waits."""
+        mailbox = self.state.mailbox
+        number = observe(mailbox.posted) + 1
+        kind, last = _kind(candidate, self._settings), (number - 1) % SLOTS
+        suppress = suppress and not candidate.final
+        unchanged = candidate is self._candidates[last] or kind == mailbox.kinds[last] > FIR
+        if (unchanged and suppress == mailbox.suppressed[last]) or observe(mailbox.taken) != number - 1:
+            return
+        slot = number % SLOTS
+        mailbox.kinds[slot], mailbox.suppressed[slot], mailbox.evidence[slot] = kind, suppress, candidate.evidence
+        mailbox.humming[slot] = candidate.hum
+        if kind == FIR:
+            convolver.set_filters(self.state.convolver, slot, candidate.filters)
+        self._candidates[slot], mailbox.due[slot] = candidate, due
+        publish(mailbox.posted, number)

@@ -1,0 +1,167 @@
+"""What is known of each talker: the blocks in which they spoke, how far each still holds, and the fit to them.
+
+The detector says whose model is out of date, and that is forgotten. If that takes everyone's frames, `Seats` steps in.
+"""
+
+import numpy as np
+
+from rtbss.dsp.spectra import grid_of
+from rtbss.iva.balance import Balance, with_gain
+from rtbss.iva.estimator import LIKELY_CROSSED, SURELY_CROSSED, Iva, Prior
+from rtbss.iva.filters import causal_filters
+from rtbss.iva.frame_store import FrameStore, SpeechBlock
+from rtbss.iva.source_model import Frames
+from rtbss.talkers import guidance
+from rtbss.talkers.seats import Seats
+from rtbss.talkers.tuning import TUNING
+from rtbss.timing import Timing
+
+
+class RoomModel:
+    def __init__(self, timing: Timing, talkers: int) -> None:
+        self._timing = timing
+        self.evidence = np.zeros(talkers)  # in ticks of each talker's speech that still hold
+        self._clocks = np.zeros(talkers)  # all that each has spoken
+        self._balance = Balance()
+        self._seated = False  # all have been heard for so long that a swap would confuse a listener
+        self._fresh = np.zeros(talkers)  # evidence since the last update
+        # For each place in memory. An empty one has no weight.
+        self._notes = np.zeros(
+            TUNING.capacity,
+            [("number", int), ("weight", float), ("spoken", float, talkers), ("clocks", float, talkers)],
+        )
+        self._filters: np.ndarray | None = None
+        self._seats, self._relearning = Seats(talkers), False
+        self._frame(timing.tick, [], None)
+
+    def learn(self, block: SpeechBlock, activity: np.ndarray, staleness: np.ndarray) -> None:
+        """Takes each talker's mean `activity` in the block, and the `staleness` of their model."""
+        notes, spoken = self._notes, guidance.heard(activity)
+        staleness = staleness * (self._balance.ticks < 2)  # a turned knob may yet explain it
+        kept, spared = np.exp(-guidance.forgotten(activity, staleness)), notes["number"] > block.number - TUNING.grace
+        notes["weight"] *= np.where(spared, 1, guidance.weights(notes["spoken"], kept, guidance.suspicion(staleness)))
+        recent = (spared * notes["weight"]) @ notes["spoken"]
+        self.evidence = np.minimum((self.evidence - recent) * kept + recent + spoken, TUNING.capacity)
+        self._fresh += spoken
+        self._seated |= self.evidence.min() > TUNING.seated
+        self._clocks += spoken
+        count = len(self._store.blocks)
+        place = count if count < TUNING.capacity else int(self._worth().argmin())
+        self._store.put(block, place)
+        notes[place] = block.number, 1, spoken, self._clocks
+        if self.evidence.min() > TUNING.gauging or self._balance.ticks:
+            self._balance.score(self.fit, self._store.last_frame(place))
+            if self._balance.measured:
+                self._regain(block.number)
+
+    def _regain(self, number: int) -> None:
+        """Brings what is known to the microphones' new gains, and drops the blocks in which they changed."""
+        change, turning, self._balance = self._balance.change, self._balance.turning_ticks, Balance()
+        if change is not None:
+            ages = number - self._notes["number"]
+            self._notes["weight"][(ages >= turning.start) & (ages < turning.stop)] = 0
+            blocks = [
+                one.with_gain(change) if number - one.number >= turning.stop else one for one in self._store.blocks
+            ]
+            self.fit.rows = with_gain(self.fit.rows.transpose(1, 2, 0), change).transpose(2, 0, 1)
+            self._frame(self.fit.grid.size, blocks, self.fit)
+            self._fresh += self.evidence
+            self._forget_seats()
+
+    @property
+    def due(self) -> bool:
+        wanted = TUNING.novelty * self._timing.thrift * self.evidence + TUNING.least_activity
+        return self._balance.change is not None or (not self._balance.ticks and bool((self._fresh > wanted).any()))
+
+    def update(self, playing: np.ndarray | None) -> np.ndarray:
+        """New filters. Talkers keep the outputs that they had, or that another method's `playing` filters give them."""
+        if (change := self._balance.change) is not None and self._filters is not None:
+            return with_gain(self._filters, change)
+        self._fresh[:] = 0
+        if self._timing.hasty and not self._relearning and self._seats.are_lost(self._held):
+            self._relearning = True
+            self._notes["weight"][self._notes["number"] <= self._notes["number"].max() - TUNING.grace] = 0
+        self._prune()
+        held = self._held
+        one_known = self._relearning and self.evidence.max() > held.max() + 1
+        enough = max(held.min() + TUNING.helping * held.max(), 1) * (TUNING.haste if one_known else 1)
+        self._choose_window(enough)
+        frames = self._store.frames(self._notes["weight"][: len(self._store.blocks)])
+        smoothness = TUNING.smoothness * max(0, 1 / enough - 1 / TUNING.smooth_evidence)
+        steps = TUNING.steps if enough < TUNING.settled or self.fit.about_to_shake else TUNING.steps // 2
+        if self._relearning:
+            self._refit_moved(frames, steps, smoothness)
+        else:
+            self._refit(
+                frames, steps, smoothness, self.fit.rows.copy() if playing is None else self.fit.rows_of(playing)
+            )
+        lead = np.sqrt((held[1] + 1) / (held[0] + 1))
+        self._filters = causal_filters(self.fit, self._timing.delay, TUNING.filter_steps, self._filters, lead)
+        return self._filters
+
+    @property
+    def _held(self) -> np.ndarray:
+        """The evidence of each talker that is in frames."""
+        return self._notes["weight"] @ self._notes["spoken"]
+
+    def _refit(self, frames: Frames, steps: int, smoothness: float, outputs_of: np.ndarray) -> None:
+        doubts = guidance.doubts(self.evidence)  # while they rule, the fit is a plain prediction and needs no smoothing
+        anchors = guidance.anchors(self.evidence, self._held)
+        self.fit.improve(frames, steps, Prior(smoothness / (1 + max(doubts)), doubts, anchors))
+        if not any(anchors):  # or else they hold the outputs in place
+            if self.evidence.min() > TUNING.placing:
+                self._place(outputs_of)
+            notes = self._notes
+            self._seats.keep(self.fit, self.evidence, notes["weight"][:, None] * notes["spoken"], notes["number"].max())
+
+    def _refit_moved(self, frames: Frames, steps: int, smoothness: float) -> None:
+        """Holds whoever has stayed to their old seat, while the others are learned afresh."""
+        held, seats = self._held, self._seats.compare(frames, self.fit)
+        self.evidence = np.maximum(held, self._seats.stayed)
+        anchors = guidance.anchors(self.evidence, held, TUNING.relearning)
+        self.fit.improve(frames, steps, Prior(smoothness, anchors=anchors, seats=seats if any(anchors) else None))
+        if not any(anchors) and self.fit.is_opposite(seats.rows):
+            self.fit.swap()
+        if held.max() > TUNING.relearning:
+            self._forget_seats()
+
+    def _forget_seats(self) -> None:
+        self._seats, self._relearning = Seats(len(self.evidence)), False
+
+    def _choose_window(self, evidence: float) -> None:
+        """A long window needs more frames to pay. It shrinks later than it grows, since each change costs time."""
+        least, most = self._timing.tick << np.searchsorted(TUNING.windows, [evidence, 1.5 * evidence])
+        if not least <= self.fit.grid.size <= most:
+            self._frame(int(least), self._store.blocks, self.fit)
+
+    def _place(self, rows: np.ndarray) -> None:
+        fit = self.fit
+        if fit.is_opposite(rows):
+            fit.swap()
+        if fit.crossing() > (SURELY_CROSSED if self._seated else LIKELY_CROSSED):
+            fit.swap()
+            for values in self._notes["spoken"], self._notes["clocks"], self.evidence, self._clocks:
+                values[:] = values[..., ::-1]
+            self._forget_seats()
+
+    def _worth(self) -> np.ndarray:
+        """As a share of its talker's, aged in their own time: a monologue cannot push out the listener's blocks."""
+        notes = self._notes[: len(self._store.blocks)]
+        shares = notes["spoken"] / (notes["weight"] @ notes["spoken"] + 1)
+        return notes["weight"] * (shares / (1 + (self._clocks - notes["clocks"]) / TUNING.capacity)).max(1)
+
+    def _prune(self) -> None:
+        notes = self._notes[: len(self._store.blocks)]
+        for place in np.flatnonzero(notes["weight"] * notes["spoken"].max(1) < TUNING.least_worth)[::-1][
+            : len(self._store.blocks) - 1
+        ]:
+            self._store.drop(place)
+            last = len(self._store.blocks)
+            self._notes[place] = self._notes[last]
+            self._notes["weight"][last] = 0
+
+    def _frame(self, size: int, blocks: list[SpeechBlock], start: Iva | None) -> None:
+        grid = grid_of(size, self._timing.rate)
+        self._store, self.fit = FrameStore(grid, self._timing.tick, TUNING.capacity), Iva(grid, start)
+        for place, block in enumerate(blocks):
+            self._store.put(block, place)

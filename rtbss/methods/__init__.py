@@ -1,1 +1,1 @@
-"""The ways of learning a separation, and the referee that chooses among them."""
+"""The two papers' methods, as published and as they run in the stream. Both are two by two."""

@@ -1,4 +1,4 @@
-"""FrameStore that threads share without a lock: counters, and state that C can carry as one pointer."""
+"""Memory that threads share without a lock: counters, and state that C can carry as one pointer."""
 
 from typing import Any
 

@@ -7,6 +7,7 @@ import numba
 from numba.core.ccallback import CFunc
 
 from rtbss.runtime.kernel_cache import cache_for
+from rtbss.runtime.pipelines import KernelCompiler, PartCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -33,7 +34,7 @@ def realtime(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """A part of other kernels, never called from Python. It may not allocate."""
     options = {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return numba.njit(**options, **_OPTIONS)(function)
+    return numba.njit(function, pipeline_class=PartCompiler, **options, **_OPTIONS)
 
 
 def c_callback(function: Callable[..., Any], signature: Any) -> Any:
@@ -45,6 +46,6 @@ def c_callback(function: Callable[..., Any], signature: Any) -> Any:
 
 
 def _cached(function: Function, **options: Any) -> Function:
-    compiled = numba.njit(function, nogil=True, **options)
+    compiled = numba.njit(function, nogil=True, no_cfunc_wrapper=True, pipeline_class=KernelCompiler, **options)
     compiled._cache = cache_for(function)
     return compiled

@@ -14,7 +14,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.imputils import impl_ret_borrowed
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from rtbss.runtime.jit import inlined
 
@@ -164,16 +164,14 @@ smaller = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<",
 
 
 def _define(name: str, *operators: Any) -> None:
-    apply = _binary(lambda builder, a, b: getattr(builder, name)(a, b, flags=["contract"]))
-
-    def choose(left: Any, right: Any) -> Any:
-        def implementation(left: Any, right: Any) -> Any:
-            return apply(left, right)
-
-        return implementation if _LANES in (left, right) else None
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        operands = map(_widened, [context] * 2, [builder] * 2, args, signature.args)
+        return getattr(builder, name)(*operands, flags=["contract"])
 
     for symbol in operators:
-        overload(symbol, jit_options={"forceinline": True})(choose)
+        type_callable(symbol)(lambda _: lambda left, right: _LANES if _LANES in (left, right) else None)
+        for kinds in (_Vector, _Vector), (_Vector, types.Number), (types.Number, _Vector):
+            lower_builtin(symbol, *kinds)(generate)
 
 
 _define("fadd", operator.add, operator.iadd)

@@ -11,6 +11,7 @@ import pyroomacoustics as pra
 import soxr
 from corpus import RATE, print_table, streamed
 from scipy.ndimage import binary_dilation
+from scipy.optimize import linear_sum_assignment
 from scipy.signal import lfilter
 
 from rtbss import separate
@@ -29,8 +30,9 @@ SYSTEMS = {
 
 
 def script(rng, lengths):
-    """(2, frames): gains for two voices, whose turns last about `lengths` seconds, and often run into each other."""
-    times, gains, now, k = np.arange(SECONDS * RATE) / RATE, np.zeros((2, SECONDS * RATE)), 0.5, rng.integers(2)
+    """(talkers, frames): gains for voices whose turns last about `lengths` seconds, and often run into each other."""
+    count = len(lengths)
+    times, gains, now, k = np.arange(SECONDS * RATE) / RATE, np.zeros((count, SECONDS * RATE)), 0.5, rng.integers(count)
 
     def say(who, start, seconds, gain):
         gains[who] = np.maximum(
@@ -41,8 +43,8 @@ def script(rng, lengths):
         seconds = lengths[k] * rng.uniform(0.4, 1.6)
         say(k, now, seconds, rng.uniform(0.7, 1.3))
         for start in np.arange(now + 3, now + seconds - 1, 6):
-            say(1 - k, start, 0.5, 0.4)
-        now, k = now + seconds + rng.uniform(-0.7, 0.7), 1 - k
+            say((k - 1) % count, start, 0.5, 0.4)
+        now, k = now + seconds + rng.uniform(-0.7, 0.7), (k + 1) % count
     return gains
 
 
@@ -57,14 +59,34 @@ def table(rng, reach):
         mouth = centre + np.array([side * (across + rng.uniform(0.08, 0.2)), rng.normal(0, 0.04), 0.1])
         for step in steps:
             room.add_source(mouth + step * np.array([0.9 * side, 0.4, 0.1]))
+    return _responses(room, 2)
+
+
+def round_table(rng, talkers, reach=0.05):
+    """The same for more talkers."""
+    size, rt60 = rng.uniform((4.5, 4, 2.5), (7, 5, 3)), rng.uniform(0.3, 0.5)
+    absorption, order = pra.inverse_sabine(rt60, size)
+    room = pra.ShoeBox(size, fs=RATE, materials=pra.Material(absorption), max_order=min(order, 20))
+    angles, steps = 2 * np.pi * (np.arange(talkers) + rng.random()) / talkers, np.arange(0, reach, 0.01)
+    ways = np.transpose([np.cos(angles), np.sin(angles), 0 * angles])
+    microphones = size * (0.5, 0.47, 0.4) + ways * (0.3 + 0.09 * talkers)
+    room.add_microphone_array(microphones.T)
+    for microphone, way in zip(microphones, ways, strict=True):
+        mouth = microphone + way * rng.uniform(0.08, 0.2) + (0, 0, 0.1)
+        for step in steps:
+            room.add_source(mouth + step * way)
+    return _responses(room, talkers)
+
+
+def _responses(room, talkers):
     room.compute_rir()
     taps = min(len(response) for microphone in room.rir for response in microphone)
     responses = np.array([[response[:taps] for response in microphone] for microphone in room.rir])
-    return responses.transpose(1, 2, 0).reshape(2, len(steps), taps, 2)
+    return responses.transpose(1, 2, 0).reshape(talkers, -1, taps, len(responses))
 
 
 def moving(rng, voice, places):
-    """(frames, 2), while the head drifts to and fro."""
+    """(frames, microphones), while the head drifts to and fro."""
     times = np.arange(len(voice)) / RATE
     path = sum(np.sin(2 * np.pi * (times / rng.uniform(*periods) + rng.random())) for periods in ((3, 6), (11, 25)))
     path = (path + 2) / 4 * (len(places) - 1)
@@ -72,10 +94,10 @@ def moving(rng, voice, places):
 
 
 def scene(corpus, seats, lengths=(4, 4), second_db=0, rate=RATE, added=0, compressed=False):
-    """The mixture (frames, 2), the images (frames, talkers, microphones), and their rate."""
+    """The mixture, the images (frames, talkers, microphones), and their rate."""
     rng, images = corpus.rng, []
     for voice, gain, places, decibels in zip(
-        corpus.voices(SECONDS), script(rng, lengths), seats, (0, second_db), strict=True
+        corpus.voices(SECONDS, len(seats)), script(rng, lengths), seats, np.eye(len(seats))[1] * second_db, strict=True
     ):
         heard = moving(rng, voice * gain, places)
         images.append(heard * LEVEL * 10 ** (decibels / 20) / heard[gain > 0].std(0).max())
@@ -84,9 +106,9 @@ def scene(corpus, seats, lengths=(4, 4), second_db=0, rate=RATE, added=0, compre
     if compressed:  # 4:1 on each track, from 10 dB under the speech
         envelope = lfilter([0.002], [1, -0.998], parts.sum(1) ** 2, axis=0)
         parts *= np.maximum(envelope / (0.1 * LEVEL**2), 1)[:, None] ** -0.375
-    parts = soxr.resample(parts.reshape(len(parts), -1), RATE, rate).reshape(-1, 3, 2)
-    hiss = rng.standard_normal((len(parts), 2)) * LEVEL * 10 ** (-55 / 20)
-    return (parts.sum(1) + hiss).astype(np.float32), parts[:, :2], rate
+    parts = soxr.resample(parts.reshape(len(parts), -1), RATE, rate).reshape(-1, *parts.shape[1:])
+    hiss = rng.standard_normal((len(parts), parts.shape[2])) * LEVEL * 10 ** (-55 / 20)
+    return (parts.sum(1) + hiss).astype(np.float32), parts[:, :-1], rate
 
 
 def suites(corpus):
@@ -115,6 +137,12 @@ def suites(corpus):
         "A far voice 22 dB down": [
             scene(corpus, seats, added=afar(*corpus.voices(SECONDS, 1), -22)) for seats in mixed
         ],
+        **{
+            f"{count} people, a microphone each": [
+                scene(corpus, round_table(rng, count), [12 / count + 1] * count) for _ in range(2)
+            ]
+            for count in (3, 4, 6, 8)
+        },
     }
 
 
@@ -123,17 +151,17 @@ def measures(outputs, images, rate):
     products = np.einsum("ntm,no->tmo", images, outputs) ** 2
     fits = products / (np.square(images).sum(0)[..., None] * np.square(outputs, dtype=float).sum(0) + 1e-30)
     ratios = 10 * np.log10(fits / (1 - fits) + 1e-12)
-    order = max((0, 1), (1, 0), key=lambda order: ratios.max(1)[(0, 1), order].sum())
+    order = linear_sum_assignment(ratios.max(1), maximize=True)[1]
 
     def powers(signal):
         size = round(FRAME_SECONDS * rate)
         return np.square(signal[: len(signal) // size * size]).reshape(-1, size).mean(1)
 
-    true = [powers(images[:, k, ratios[k, :, order[k]].argmax()]) for k in range(2)]
+    true = [powers(images[:, k, ratios[k, :, order[k]].argmax()]) for k in range(len(order))]
     speaks = [power > 0.01 * np.quantile(power, 0.99) for power in true]
     rows = []
     for k, found in enumerate(powers(outputs[:, output]) for output in order):
-        idle = speaks[1 - k] & ~binary_dilation(true[k] > 1e-4 * true[k].max(), iterations=10)
+        idle = np.any(speaks, 0) & ~binary_dilation(true[k] > 1e-4 * true[k].max(), iterations=10)
         leak = 10 * np.log10(found[speaks[k]].mean() / found[idle].mean())
         rows.append([ratios[k, :, order[k]].max(), leak, 100 * np.mean(found[speaks[k]] < true[k][speaks[k]] / 4)])
     return np.mean(rows, 0)

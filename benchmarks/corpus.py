@@ -21,10 +21,10 @@ class Corpus:
         self.rng, self._folder = np.random.default_rng(seed), folder
         if folder:
             self._speech = [sf.read(path)[0] for path in sorted(folder.glob("speech/*.flac"))]
-            if len(self._speech) < 4:
-                raise SystemExit(f"{folder}/speech holds fewer than four FLAC files: see benchmarks/corpus.py")
+            if len(self._speech) < 8:
+                raise SystemExit(f"{folder}/speech holds fewer than eight FLAC files: see benchmarks/corpus.py")
         else:
-            self._speech = [scenes.voice(number, 60) for number in range(scenes.VOICES)]
+            self._speech = [scenes.voice(number, 60) for number in range(2 * scenes.VOICES)]
 
     def voices(self, seconds, count=2):
         """Excerpts of different talkers, with unit variance."""
@@ -54,7 +54,7 @@ class Corpus:
 
 def streamed(mixture, rate, **options):
     """rtbss, fed 10 ms at a time. The result is aligned with the mixture."""
-    separator = Separator(rate, **options)
+    separator = Separator(rate, microphones=mixture.shape[1], **options)
     blocks = [separator.process(mixture[start : start + rate // 100]) for start in range(0, len(mixture), rate // 100)]
     return np.concatenate([*blocks, separator.flush()])[separator.latency_samples :]
 

@@ -1,4 +1,4 @@
-"""The separators that rtbss is measured beside. Each takes (frames, 2) and a rate, and returns (frames, 2).
+"""The peers. Each takes (frames, microphones) and a rate, and returns as many outputs.
 
 They need `pip install pyroomacoustics oobss`. oobss has a non-commercial licence, so only benchmarks use it.
 """
@@ -24,7 +24,7 @@ def online_auxiva(mixture, rate):
     from oobss import OnlineAuxIVA
 
     def demix(frames):
-        separator = OnlineAuxIVA(2, frames.shape[1], forget=0.93, inner_iter=1)
+        separator = OnlineAuxIVA(frames.shape[2], frames.shape[1], forget=0.93, inner_iter=1)
         return np.stack(list(map(separator.partial_fit, frames)))
 
     return _by_frames(mixture, rate, 0.512, demix)
@@ -50,7 +50,7 @@ def auxiva(mixture, rate, window_seconds=2.048):
         sources, rows = demix(frames, n_iter=30, model="gauss", proj_back=False, return_filters=True)
         paths = np.linalg.inv(rows)  # bins, microphones, talkers
         best = np.einsum("fmk,fk->mk", abs(paths) ** 2, (abs(sources) ** 2).sum(0)).argmax(0)
-        return sources * paths[:, best, [0, 1]]
+        return sources * paths[:, best, range(len(best))]
 
     return _by_frames(mixture, rate, window_seconds, best_images)
 

@@ -109,7 +109,10 @@ def live(minutes, loops):
 def two_clocks(hours, ppm):
     """The bridge and the real playback callback, on simulated clocks that differ by `ppm`."""
     rate, block = 44_100, 512
-    source, playback = ring.new_ring(LIVE_RATE), callbacks.new_playback(2, [0, 1], QUEUE_SECONDS * rate)
+    source, playback = (
+        ring.new_ring(LIVE_RATE, 2),
+        callbacks.new_playback(callbacks.routing([0, 1], 2, 2), QUEUE_SECONDS * rate),
+    )
     bridge, pinned, (heard, played) = (
         Bridge(source, LIVE_RATE, playback, rate),
         Pinned(playback),

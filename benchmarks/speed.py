@@ -30,6 +30,7 @@ from jack_server import JackServer
 from rtbss import Separator, separate
 from rtbss.audio.devices.simulated import SimulatedCard
 from rtbss.cli.console import unseen_console
+from rtbss.evaluation import scenes
 
 RATES = [8000, 16_000, 44_100, 48_000, 96_000, 192_000]
 SHORT, LONG = 20, 200  # seconds
@@ -60,6 +61,30 @@ def streams(talk):
     title = "Processor ms for each second, 10 ms at a time, and how many times as fast as the peer"
     rows = (row(rate, seconds) for rate in RATES for seconds in (SHORT, LONG))
     print_table(title, ["Rate", "Length", "Online AuxIVA", *systems], rows)
+
+
+def microphones(talk):
+    def row(count):
+        audio = soxr.resample(scenes.conversation("table", count, count).mixture, RATE, 48_000)
+        audio, seconds = np.resize(audio, (60 * 48_000, count)), 60
+        theirs, ours, whole = (warm_seconds(one, audio, 48_000) for one in (peers.online_auxiva, streamed, separate))
+        ilrma = processor_seconds(peers.ilrma, audio, 48_000) if count <= 4 else None  # more would take an hour
+        with tempfile.TemporaryDirectory() as folder:
+            sf.write(file := Path(folder, "in.wav"), audio, 48_000)
+            memory = subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, file], text=True).split()[-1]
+        live = f"{ours / seconds:.0%} ({theirs / ours:.1f}x)"
+        return [count, live, f"{memory} MB", f"{whole:.1f} s" + (f" ({ilrma / whole:.0f}x)" if ilrma else "")]
+
+    title = "A minute's conversation at 48 kHz: the share of a core, beside online AuxIVA; `separate`, beside ILRMA"
+    print_table(title, ["Microphones", "Live", "Its peak memory", "`separate`"], map(row, (2, 4, 8)))
+
+
+PEAK_MEMORY = """
+import re, sys
+from rtbss.cli.main import main
+main(["replay", sys.argv[1], "--speed", "0"])
+print(int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) // 1024)
+"""
 
 
 def blocks(talk):
@@ -184,7 +209,10 @@ def startup(talk):
     print_table("Starting", ["What", "Measured"], rows)
 
 
-SECTIONS = {one.__name__: one for one in (streams, blocks, watching, recordings, commands, threads, silence, startup)}
+SECTIONS = {
+    one.__name__: one
+    for one in (streams, microphones, blocks, watching, recordings, commands, threads, silence, startup)
+}
 
 
 def main():

@@ -1,10 +1,19 @@
 """What the methods hand to the audio path."""
 
-from dataclasses import dataclass, field
+import functools
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 LONE = "lone"  # in place of a method's name: filters that only keep a lone talker on one output
+NO_MICROPHONE = -1  # the reference of an output that is silent
+_PLENTY = 50.0  # ticks of evidence, for methods that keep no count
+
+
+class Arrivals(NamedTuple):
+    cross: np.ndarray  # (outputs, bins): each talker's path to the second microphone, over that to the first
+    bin_hz: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -12,20 +21,25 @@ class Candidate:
     """Something that can be played."""
 
     method: str
-    filters: np.ndarray  # (2 outputs, 2 microphones, taps) with the delay in it, or a (2, 2) matrix without
+    filters: np.ndarray  # (outputs, microphones, taps) with the delay in it, or a matrix without
+    references: tuple[int, ...] = (0, 1)  # for each output, the microphone at which its talker is heard
+    evidence: np.ndarray | float = _PLENTY  # what it was learned from, in ticks of each talker's speech
     # KMA plays as it is at each sample, so its `filters` only show how it was. It may need its rows swapped.
     swapped: bool = False
-    # What it was learned from, in ticks of each talker's speech. Methods that keep no count have heard plenty.
-    evidence: np.ndarray = field(default_factory=lambda: np.full(2, 50.0))
     hum: bool = False  # the filters remove it, so the microphones that are blended in must lose it too
     final: bool = False  # there is no leak to push down, or no way to, so the gains stand aside
+    arrivals: Arrivals | None = None
 
     @property
     def separates(self) -> bool:
-        """Whether it was made for two talkers."""
+        """Whether it was made for more than one talker."""
         return self.method not in ("input", LONE)
 
 
-INPUT = Candidate("input", np.eye(2), evidence=np.zeros(2))
-ONE_SIGNAL = Candidate("input", np.eye(2), evidence=np.zeros(2), final=True)
+@functools.cache
+def untouched(microphones: int, references: tuple[int, ...], final: bool, /) -> Candidate:
+    """Each output is its microphone. The same arguments give the same object."""
+    return Candidate("input", np.equal.outer(references, range(microphones)).astype(float), references, 0, final=final)
+
+
 KMA = Candidate("kma", np.eye(2))

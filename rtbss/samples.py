@@ -4,17 +4,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rtbss.errors import RtbssError
+from rtbss.settings import FEWEST, MOST
 
 QUIETEST = 1e-15  # -300 dBFS: anything less becomes zero, before it can become a denormal
 LOUDEST = 1e10  # beyond even 32-bit integers passed as floats; like NaN, anything more becomes zero
 _FLOAT32 = np.dtype(np.float32)
 
 
-def as_frames(audio: ArrayLike) -> np.ndarray:
-    """(frames, 2) float32 in one piece of memory, with integers scaled so that their type's range is -1 to 1."""
-    if type(audio) is np.ndarray and audio.dtype is _FLOAT32 and audio.shape[1:] == (2,) and audio.flags.carray:
+def as_frames(audio: ArrayLike, channels: int | None = 2) -> np.ndarray:
+    """(frames, channels) float32 in one piece of memory, with integers scaled so that their type's range is -1 to 1.
+
+    Without a count of `channels`, any that can be separated will do.
+    """
+    if type(audio) is np.ndarray and audio.dtype is _FLOAT32 and audio.shape[1:] == (channels,) and audio.flags.carray:
         return audio
-    samples = _checked_stereo(audio)
+    samples = _checked(audio, channels)
     if samples.dtype.kind == "f":
         with np.errstate(over="ignore", invalid="ignore"):  # what float32 cannot hold is silenced later
             return np.require(samples, np.float32, ("C", "A", "W", "E"))
@@ -29,14 +33,22 @@ def sane(frames: np.ndarray) -> np.ndarray:
     return np.where((size > QUIETEST) & (size < LOUDEST), frames, np.float32(0))
 
 
-def _checked_stereo(audio: ArrayLike) -> np.ndarray:
+def _checked(audio: ArrayLike, channels: int | None) -> np.ndarray:
+    allowed, shape = [channels] if channels else range(FEWEST, MOST + 1), f"(frames, {channels or 'microphones'})"
+    if isinstance(audio, bytes | bytearray):
+        example = f'np.frombuffer(data, "<i2").reshape(-1, {channels or 2})'
+        raise RtbssError(f"the audio is bytes: decode them first, as {example} does for 16-bit samples")
     try:
         samples = np.asarray(audio)
     except ValueError:
-        raise RtbssError("the audio's rows differ in length: give an array of shape (frames, 2)") from None
-    if samples.ndim != 2 or samples.shape[1] != 2:
-        remedy = "transpose it to" if samples.ndim == 2 and len(samples) == 2 else "give two microphones as"
-        raise RtbssError(f"the audio has shape {samples.shape}: {remedy} (frames, 2)")
+        raise RtbssError(f"the audio's rows differ in length: give an array of shape {shape}") from None
+    if samples.ndim != 2 or samples.shape[1] not in allowed:
+        remedy = f"give {channels or f'{FEWEST} to {MOST}'} microphones as {shape}"
+        if samples.ndim == 2 and len(samples) in allowed:
+            remedy = f"transpose it to {shape}"
+        elif samples.ndim == 2 and FEWEST <= samples.shape[1] <= MOST:
+            remedy += f", or make the separator with microphones={samples.shape[1]}"
+        raise RtbssError(f"the audio has shape {samples.shape}: {remedy}")
     if samples.dtype.kind not in "fiu":
         raise RtbssError(f"the audio's type is {samples.dtype}: give floats or integers")
     return samples

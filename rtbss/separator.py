@@ -10,9 +10,8 @@ from numpy.typing import ArrayLike
 
 from rtbss.runtime.atomics import publish
 from rtbss.samples import as_frames
-from rtbss.settings import METHODS, Settings, check_choice, checked_rate
+from rtbss.settings import Settings, check_choice, checked_rate
 from rtbss.status import Monitor, Status
-from rtbss.stream import switches
 from rtbss.stream.processor import Processor, run
 from rtbss.stream.updater import Updater
 from rtbss.stream.warmup import warm_up
@@ -20,7 +19,7 @@ from rtbss.timing import Timing
 
 
 class Separator:
-    """Puts two talkers, heard by two microphones, on an output each. docs/api.md explains the options.
+    """Puts talkers, heard by 2 to 8 microphones, on an output each. docs/api.md explains the options.
 
     Call `process`, `flush` and `reset` from one thread at a time. Everything else is safe from any thread.
     """
@@ -32,6 +31,8 @@ class Separator:
         latency_ms: float = 4,
         background: bool = False,
         *,
+        microphones: int = 2,
+        talkers: int | None = None,
         suppress: bool | None = None,
         spacing: float | None = None,
         norm: str = "l2",
@@ -41,7 +42,10 @@ class Separator:
         initial: Sequence[Sequence[float]] | None = None,
     ) -> None:
         self.rate = checked_rate(rate)
-        self._settings = Settings(method, latency_ms, suppress, spacing, norm, preset, step, forgetting, initial)
+        self._settings = Settings(
+            method, latency_ms, suppress, spacing, norm, preset, step, forgetting, initial, microphones, talkers
+        )
+        self.microphones, self.talkers, self.methods = int(microphones), self._settings.outputs, self._settings.methods
         check_choice("background", background, (False, True))
         self.latency_samples = self._settings.latency_samples(self.rate)
         self._background = background
@@ -51,10 +55,10 @@ class Separator:
         self.reset()
 
     def process(self, x: ArrayLike) -> np.ndarray:
-        """Separates the next (frames, 2) of input. The result, (frames, 2) float32, lags by `latency_samples`."""
-        samples = as_frames(x)
+        """From the next (frames, microphones), gives (frames, talkers) float32 that lag by `latency_samples`."""
+        samples = as_frames(x, self.microphones)
         frames = len(samples)
-        out = np.empty((frames, 2), np.float32)
+        out = np.empty((frames, self.talkers), np.float32)
         if self._stop_thread or self.updater.idle or frames < self._until_tick:
             run(self._address, samples, out)
             self._until_tick = (self._until_tick - frames - 1) % self._tick + 1
@@ -71,7 +75,7 @@ class Separator:
 
     def flush(self) -> np.ndarray:
         """The last `latency_samples` frames of output, as if silence followed."""
-        return self.process(np.zeros((self.latency_samples, 2), np.float32))
+        return self.process(np.zeros((self.latency_samples, self.microphones), np.float32))
 
     def status(self) -> Status:
         return self._monitor.status()
@@ -102,7 +106,7 @@ class Separator:
 
     def set_method(self, method: str) -> None:
         """Fades to another method. The latency stays as it is."""
-        check_choice("method", method, METHODS)
+        self._settings.check_method(method)
         self.updater.method = method
 
     def freeze(self, on: bool = True) -> None:
@@ -111,17 +115,19 @@ class Separator:
 
     def bypass(self, on: bool = True) -> None:
         """Plays the input, with the same latency, while learning goes on."""
-        self.processor.state.switches.wanted[switches.BYPASS] = bool(on)
+        self.processor.state.switches.bypassed[0] = bool(on)
 
-    def swap(self) -> None:
-        """Gives each talker the other's output."""
-        wanted = self.processor.state.switches.wanted
-        wanted[switches.SWAP] = not wanted[switches.SWAP]
+    def swap(self, first: int = 0, second: int = 1) -> None:
+        """Gives the talkers on two outputs each other's."""
+        for output in first, second:
+            check_choice("output", output, tuple(range(self.talkers)))
+        order, pair = self.processor.state.switches.order, [int(first), int(second)]
+        order[pair] = order[pair[::-1]]
 
     def solo(self, output: int | None) -> None:
-        """Mutes all but output 0 or 1. None unmutes."""
-        check_choice("output", output, (0, 1, None))
-        self.processor.state.switches.wanted[[switches.MUTE_FIRST, switches.MUTE_SECOND]] = output == 1, output == 0
+        """Mutes all but that output. None unmutes."""
+        check_choice("output", output, (*range(self.talkers), None))
+        self.processor.state.switches.muted[:] = [output not in (k, None) for k in range(self.talkers)]
 
     def close(self) -> None:
         """Ends the background thread, if there is one. Any later call updates inline."""

@@ -3,13 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
 
 from rtbss.errors import RtbssError
 
 LOWEST_RATE, HIGHEST_RATE = 8_000, 192_000  # Hz
 LONGEST_LATENCY_MS = 200
+FEWEST, MOST = 2, 8  # microphones, and talkers
 METHODS = ("auto", "complexity", "complexity-gradient", "kma")
+TWO_BY_TWO = ("complexity-gradient", "kma")  # the papers' own
 NORMS = ("l2", "frobenius", "none")
 PRESETS = ("default", "paper")
 
@@ -26,9 +28,12 @@ class Settings:
     step: float | None = None
     forgetting: float | None = None
     initial: Sequence[Sequence[float]] | None = None
+    microphones: int = 2
+    talkers: int | None = None  # None: one for each microphone
 
     def __post_init__(self) -> None:
-        check_choice("method", self.method, METHODS)
+        check_counts(self.microphones, self.talkers)
+        self.check_method(self.method)
         check_range("latency_ms", self.latency_ms, 0, LONGEST_LATENCY_MS)
         check_choice("suppress", self.suppress, (False, True, None))
         check_choice("norm", self.norm, NORMS)
@@ -41,11 +46,35 @@ class Settings:
         if self.preset == "paper" and self.method != "kma":
             raise RtbssError(f"preset 'paper' is KMA as published, not {self.method}: add method 'kma'")
 
+    @property
+    def outputs(self) -> int:
+        return int(self.talkers or self.microphones)
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        """Those that take this many microphones."""
+        return tuple(method for method in METHODS if self.microphones == 2 or method not in TWO_BY_TWO)
+
+    def check_method(self, method: str) -> None:
+        check_choice("method", method, METHODS)
+        if method not in self.methods:
+            remedy = "choose 'auto' or 'complexity', or two of the microphones"
+            raise RtbssError(f"method {method!r} is for two microphones, and there are {self.microphones}: {remedy}")
+
     def suppresses(self, method: str) -> bool:
         return method == "auto" if self.suppress is None else bool(self.suppress)
 
     def latency_samples(self, rate: int) -> int:
         return 0 if self.method == "kma" else math.floor(self.latency_ms * rate / 1000)
+
+
+def check_counts(microphones: int, talkers: int | None) -> None:
+    for name, count in ("microphones", microphones), ("talkers", microphones if talkers is None else talkers):
+        if not isinstance(count, Integral) or not FEWEST <= int(count) <= MOST:
+            raise RtbssError(f"{name} cannot be {count!r}: give a whole number from {FEWEST} to {MOST}")
+    if talkers and talkers > microphones:
+        remedy = "use a microphone for each, or name fewer talkers"
+        raise RtbssError(f"{talkers} talkers cannot be separated with {microphones} microphones: {remedy}")
 
 
 def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:

@@ -13,9 +13,14 @@ def clock(seconds: float) -> str:
     return f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
 
 
+def in_words(count: int) -> str:
+    return ("two", "three", "four", "five", "six", "seven", "eight")[count - 2]
+
+
 def decibels(value: float | None) -> str:
     return "--" if value is None else f"{value:.1f}"
 
 
 def wrote(paths: Iterable[object]) -> str:
-    return f"Wrote {' and '.join(map(str, paths))}."
+    *others, last = map(str, paths)
+    return f"Wrote {', '.join(others)}{' and ' * bool(others)}{last}."

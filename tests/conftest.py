@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import soundfile as sf
 from helpers import RATE, scene
@@ -24,6 +25,11 @@ def compiled():
     separate(scene("room", 8).mixture, RATE)
     capture_callback()
     playback_callback()
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
 
 
 @pytest.fixture

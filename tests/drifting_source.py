@@ -13,8 +13,8 @@ from rtbss.runtime.atomics import Pinned, observe
 RATE = 44_100
 
 if __name__ == "__main__":
-    device, source = portaudio.find("studio", output=True), ring.new_ring(RATE)
-    playback = callbacks.new_playback(2, [0, 1], QUEUE_SECONDS * device.rate)
+    device, source = portaudio.find("studio", output=True), ring.new_ring(RATE, 2)
+    playback = callbacks.new_playback(callbacks.routing([0, 1], 2, 2), QUEUE_SECONDS * device.rate)
     stream = portaudio.Stream(
         (None, device), (0, 2), device.rate, None, callbacks.playback_callback(), Pinned(playback)
     )

@@ -71,7 +71,7 @@ def aligned(separator, mixture):
 
 
 def separated(mixture, rate=RATE, **options):
-    return aligned(Separator(rate, **options), mixture)
+    return aligned(Separator(rate, microphones=np.shape(mixture)[1], **options), mixture)
 
 
 def scores(truth, outputs, start, stop):

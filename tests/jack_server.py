@@ -61,8 +61,8 @@ class JackServer:
     def client(self, name):
         return self.jack.Client(name, no_start_server=True, servername=NAME)
 
-    def studio(self, audio, name="studio"):
-        self._studios.append(Studio(self.client(name), audio))
+    def studio(self, audio, name="studio", loudspeakers=2):
+        self._studios.append(Studio(self.client(name), audio, loudspeakers))
         return self._studios[-1]
 
     def rtbss(self, *arguments, **options):
@@ -95,11 +95,11 @@ class JackServer:
 class Studio:
     """Plays `audio` (frames, channels) once something listens, and keeps what it is sent meanwhile."""
 
-    def __init__(self, client, audio):
+    def __init__(self, client, audio, loudspeakers):
         self._client, self.audio, self.position = client, audio, 0
-        self.heard = np.full((len(audio), 2), 0, np.float32)  # touched now: a first touch takes longer than a period
+        self.heard = np.full((len(audio), loudspeakers), 0, np.float32)  # a first touch would outlast a period
         self._microphones = [client.outports.register(f"microphone_{k}") for k in range(audio.shape[1])]
-        self._loudspeakers = [client.inports.register(f"loudspeaker_{k}") for k in range(2)]
+        self._loudspeakers = [client.inports.register(f"loudspeaker_{k}") for k in range(loudspeakers)]
         self._started = False
         client.set_process_callback(self._process)
         client.activate()

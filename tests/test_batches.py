@@ -105,7 +105,7 @@ def test_kernels_keep_their_fingerprint_where_the_package_cannot_be_written(tmp_
     monkeypatch.chdir(tmp_path)
     environment = {"XDG_CACHE_HOME": str(tmp_path / "cache"), "NUMBA_CACHE_DIR": ""}
     first = run_kernel(**environment)
-    with (package / "dsp" / "jit.py").open("a") as imported:
+    with (package / "runtime" / "jit.py").open("a") as imported:
         imported.write("# changed\n")
     second = run_kernel(**environment)
     assert first != second and first.parent == second.parent == tmp_path / "cache" / "rtbss"

@@ -146,14 +146,14 @@ def test_bad_input_is_refused_before_any_work(recording, tmp_path):
     out, taken = tmp_path / "out.wav", tmp_path / "taken.wav"
     sf.write(tmp_path / "mono.wav", ROOM.mixture[:, 0], RATE)
     sf.write(tmp_path / "slow.wav", ROOM.mixture, 4000)
-    sf.write(tmp_path / "three.wav", ROOM.mixture[:, [0, 1, 1]], RATE)
+    sf.write(tmp_path / "nine.wav", ROOM.mixture[:, [0] + [1] * 8], RATE)
     os.link(recording, tmp_path / "hard.wav")
     taken.write_text("mine")
     for arguments, words in [
         ([tmp_path / "missing.wav", "-o", out], ["missing.wav", "No such file"]),
         ([tmp_path / "mono.wav", "-o", out], ["mono"]),
         ([tmp_path / "slow.wav", "-o", out], ["4000", "8000"]),
-        ([tmp_path / "three.wav", "-o", out], ["--channels"]),
+        ([tmp_path / "nine.wav", "-o", out], ["--channels"]),
         ([taken, "-o", out], ["not audio"]),
         ([tmp_path, "-o", out], ["not a regular file"]),
         ([recording, "-o", taken], ["--force"]),

@@ -64,6 +64,15 @@ def test_the_other_keys_and_no_colour(terminal):
         terminal.shows(text)
 
 
+@pytest.mark.parametrize("count", [4, 8])
+def test_more_talkers_fit_the_screen(terminal, count):
+    terminal("send-keys", "-l", f"{shlex.join(RTBSS)} demo --talkers {count}\n")
+    terminal.shows(f"1-{count} solo")
+    terminal("send-keys", str(count))
+    screen = terminal.shows(f"SOLO {count}")
+    assert all(text in screen for text in (f"Mic {count}", f"Out {count}", f"mic {count}  SIR", "q quit"))
+
+
 @pytest.mark.parametrize("ending", ["C-c", "TERM"])
 def test_the_terminal_is_restored(terminal, ending):
     terminal.run("; stty -a | grep -o -- '-*icanon' | tr a-z A-Z")

@@ -65,7 +65,7 @@ def test_each_norm_separates_gains(norm):
 
 
 @pytest.mark.parametrize(("room", "playing"), [("gains", "kma"), ("room", "complexity")])
-def test_the_referee_plays_what_suits(room, playing):
+def test_auto_plays_what_suits(room, playing):
     separator = Separator(RATE)
     separator.process(scene(room, 8).mixture)
     assert separator.status().method == playing
@@ -117,7 +117,7 @@ def test_the_first_to_speak_keeps_their_output_at_a_weak_microphone():
 def test_suppression_lets_a_quiet_talker_through(room):
     truth = scenes.mix([seated(talk(0, 20), room, 0), 0.3 * seated(talk(1, 20), room, 1)], 25)
     plain, quieter = (scores(truth, separated(truth.mixture, suppress=on), 10, 20) for on in (False, True))
-    assert quieter.sdr.mean() > plain.sdr.mean() - 1
+    assert (quieter.sdr > plain.sdr - 1).all()
 
 
 def test_ten_minutes_of_monologue_harm_neither_talker(clean):
@@ -226,14 +226,14 @@ def test_talkers_keep_their_outputs_when_the_method_changes(order):
     assert min(one.sir.min() for one in found) > 5  # the gradient method starts from nothing
 
 
-@pytest.mark.parametrize(("room", "latency_ms", "kept"), [("room", 4, [0, 2]), ("booth", 200, [0, 1, 2])])
-def test_talkers_keep_their_outputs_through_the_gradient_method(room, latency_ms, kept):
+@pytest.mark.parametrize(("room", "latency_ms"), [("room", 4), ("booth", 200)])
+def test_talkers_keep_their_outputs_through_the_gradient_method(room, latency_ms):
     truth, separator, outputs = scene(room, 24, (2, 3)), Separator(RATE, latency_ms=latency_ms), []
     for method, part in zip(("auto", "complexity-gradient", "auto"), np.split(truth.mixture, 3), strict=True):
         separator.set_method(method)
         outputs.append(separator.process(part))
     outputs = np.concatenate([*outputs, separator.flush()])[separator.latency_samples :]
-    assert len({tuple(scores(truth, outputs, 8 * n + 5, 8 * n + 7).outputs) for n in kept}) == 1
+    assert len({tuple(scores(truth, outputs, 8 * n + 5, 8 * n + 7).outputs) for n in range(3)}) == 1
 
 
 def test_a_move_made_under_another_method_is_followed_on_return():

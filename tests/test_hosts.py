@@ -93,7 +93,7 @@ def test_late_calls_are_no_loss(times):
 
 def test_the_callback_tells_the_time_where_the_host_does_not():
     separator, samples, times = Separator(RATE), np.zeros((BLOCK, 2), np.float32), np.zeros(3)
-    capture = callbacks.new_capture(separator.processor.address, (2, 0), [0, 1], [0, 1], RATE)
+    capture = callbacks.new_capture(separator.processor.address, [0, 1], callbacks.routing([0, 1], 2, 0), RATE)
     call, pinned = callbacks.without_gil(callbacks.capture_callback()), Pinned(capture)
     for _ in range(2):
         call(samples.ctypes.data, None, BLOCK, times.ctypes.data, 0, pinned.address)
@@ -104,7 +104,10 @@ def test_the_callback_tells_the_time_where_the_host_does_not():
 @pytest.mark.parametrize(("heard", "played"), [(256, 4096), (256, 12_000), (8192, 256), (6000, 8192)])
 def test_the_bridge_carries_blocks_longer_than_its_cushion(heard, played):
     """The real callback, on simulated clocks 200 ppm apart."""
-    source, playback = ring.new_ring(RATE), callbacks.new_playback(2, [0, 1], QUEUE_SECONDS * RATE)
+    source, playback = (
+        ring.new_ring(RATE, 2),
+        callbacks.new_playback(callbacks.routing([0, 1], 2, 2), QUEUE_SECONDS * RATE),
+    )
     bridge, pinned = Bridge(source, RATE, playback, RATE), Pinned(playback)
     call, blocks = callbacks.without_gil(callbacks.playback_callback()), []
     bridge.source_block = heard

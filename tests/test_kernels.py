@@ -4,36 +4,23 @@ import numba
 import numpy as np
 import pytest
 import scipy.linalg
-from helpers import RATE, scene
+from helpers import RATE
 from scipy.signal import fftconvolve, lfilter
+from twins import complex_normal, from_lanes, hermitian, packed, slopes
 
 from rtbss import Separator
 from rtbss.candidate import Candidate
-from rtbss.dsp import hum
+from rtbss.dsp import hum, limiter, matrices
 from rtbss.dsp.causal import fit_causal
-from rtbss.dsp.spectra import cross_spectra, grid_of
-from rtbss.iva import demixing, permutation, source_model
+from rtbss.dsp.convolution import convolved
+from rtbss.dsp.stft import stft
 from rtbss.methods import kma, one_unit
 from rtbss.runtime import simd
 from rtbss.settings import Settings
+from rtbss.stream import kma_candidate, switches
 from rtbss.stream.processor import Processor, run
+from rtbss.talkers import health
 from rtbss.timing import Timing
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
-def slopes(function, point, step=1e-6):
-    moves = np.eye(point.size).reshape(-1, *point.shape) * step
-    return np.reshape([(function(point + move) - function(point - move)) / (2 * step) for move in moves], point.shape)
-
-
-def matrices(parts):
-    """(groups, 4, 16) cross-spectra as (bins, 2, 2) Hermitian matrices."""
-    uu, vv, real, imaginary = np.moveaxis(parts, -2, 0).reshape(4, *parts.shape[:-3], -1).astype(float)
-    return np.moveaxis([[uu, real + 1j * imaginary], [real - 1j * imaginary, vv]], (0, 1), (-2, -1))
 
 
 def test_lanes(rng):
@@ -48,16 +35,107 @@ def test_lanes(rng):
     np.testing.assert_allclose(out, np.maximum(a * b[1, 3:] - 2, b[1, 3:]) / np.sqrt(a + 1) + np.minimum(a, 0.5), 1e-5)
 
 
-@pytest.mark.parametrize(("rate", "taps"), [(8000, 1), (8000, 128), (8000, 129), (16_000, 4096), (96_000, 5000)])
-def test_convolver_and_crossfade(rng, rate, taps):
-    processor = Processor(Timing(rate, 0), Settings(latency_ms=0, suppress=False))
-    x = rng.uniform(-1, 1, (20_000, 2)).astype(np.float32)
-    filters, y, due = rng.standard_normal((2, 2, taps)) * 0.2 / taps**0.5, np.empty_like(x), 1024
-    processor.post(Candidate("complexity", filters), due)
+def test_matrices(rng):
+    roots, other = complex_normal(rng, 16, 5, 7), complex_normal(rng, 5, 3, 16)
+    full, (matrix, right, product, turned) = (
+        roots @ roots.conj().mT,
+        (np.empty((*shape, 2, 16)) for shape in [(5, 5), (5, 3), (5, 3), (3, 5)]),
+    )
+    matrices.unpack(packed(full)[0], matrix)
+    matrices.invert(matrix)
+    matrices.read(other, 0, right)
+    matrices.multiply(matrix, right, product)
+    matrices.adjoint(product, turned)
+    matrices.write(turned, found := np.empty((3, 5, 16), np.complex64), 0)
+    np.testing.assert_allclose(found.T, np.linalg.solve(full, other.transpose(2, 0, 1)).conj(), atol=1e-4)
+    matrices.pack(matrix, inverse := np.empty((5, 5, 16), np.float32))
+    np.testing.assert_allclose(hermitian(inverse[None]), np.linalg.inv(full), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("rate", "shape"),
+    [(8000, (2, 2, 1)), (8000, (2, 2, 128)), (8000, (3, 3, 129)), (16_000, (3, 8, 4096)), (96_000, (2, 5, 5000))],
+)
+def test_convolver_and_crossfade(rng, rate, shape):
+    outputs, microphones, taps = shape
+    processor = Processor(Timing(rate, 0), Settings(suppress=False, microphones=microphones, talkers=outputs))
+    x, y = rng.uniform(-1, 1, (20_000, microphones)).astype(np.float32), np.empty((20_000, outputs), np.float32)
+    filters, due = rng.standard_normal(shape) * 0.2 / taps**0.5, 1024
+    processor.post(Candidate("complexity", filters, tuple(range(outputs))), due)
     run(processor.address, x, y)
     share = ((np.arange(len(x)) + 1 - due) / processor.state.fade).clip(0, 1)[:, None]
     filtered = fftconvolve(x.T[None], filters, axes=-1).sum(1).T[: len(x)]
-    np.testing.assert_allclose(y, share * filtered + (1 - share) * x, atol=3e-6)
+    np.testing.assert_allclose(y, share * filtered + (1 - share) * x[:, :outputs], atol=5e-6)
+
+
+@pytest.mark.parametrize(("start", "count"), [(0, 30_000), (-50, 70), (29_990, 400), (7, 0)])
+def test_offline_convolution(rng, start, count):
+    x, filters = rng.standard_normal((3, 30_000)), rng.standard_normal((2, 3, 300))
+    expected = np.pad(fftconvolve(x[None], filters, axes=-1).sum(1), ((0, 0), (100, 200)))
+    np.testing.assert_allclose(convolved(filters, x, start, count), expected[:, 100 + start :][:, :count], atol=1e-9)
+
+
+@pytest.mark.parametrize("channels", [1, 2, 5])
+def test_stft(rng, channels):
+    audio, window = rng.standard_normal((channels, 3000), np.float32), rng.random(480, np.float32)
+    spectra, levels = stft(audio, window, 700, 15)
+    pieces = np.lib.stride_tricks.sliding_window_view(audio, 480, 1)[:, ::-700][:, ::-1].astype(float)
+    np.testing.assert_allclose(levels, (pieces**2).sum((0, 2)), 1e-5)
+    expected = np.fft.rfft(pieces * window)[..., :-1] / np.sqrt(levels)[:, None]
+    np.testing.assert_allclose(from_lanes(spectra), expected.transpose(1, 2, 0), atol=1e-5)
+
+
+def test_limiter(rng):
+    heard, out = (
+        rng.standard_normal((4, 3000), np.float32) * np.geomspace(1, 1e-3, 3000, dtype="f"),
+        rng.laplace(size=(3, 3000)).astype("f"),
+    )
+    state, expected, peak, gains = limiter.new_limiter(8000, 3), out.copy(), 0, np.ones(3)
+    for n in range(3000):
+        peak = max(peak * state.fade, float(abs(heard[:, n]).max()))
+        gains = np.minimum(np.minimum(gains + state.release, 1), limiter.HEADROOM * peak / abs(out[:, n]))
+        expected[:, n] *= gains
+    limiter.limit(state, heard, out, 0, 3000)
+    np.testing.assert_allclose(out, expected, 1e-5)
+    assert gains.max() < 0.5
+
+
+def test_switches(rng):
+    @numba.njit
+    def apply(state, talkers, heard, out):
+        switches.route(state, talkers, out, out.shape[1])
+        switches.monitor(state, heard, out, out.shape[1])
+
+    state, (talkers, heard, out) = switches.new_switches(8000, 3), rng.standard_normal((3, 3, 300), np.float32)
+    state.order[:], state.muted[1], state.bypass[0] = (2, 1, 0), True, 1
+    apply(state, talkers, heard, out)
+    share = np.minimum(np.arange(1, 301) / 160, 1)
+    routed = (share * talkers[::-1] + (1 - share) * talkers) * (1 - np.outer([0, 1, 0], share))
+    np.testing.assert_allclose(out, share * routed + (1 - share) * heard, atol=1e-5)
+
+
+def test_health_products_and_clipping(rng):
+    block, found = rng.standard_normal((3, 2048), np.float32), np.empty((4, 3, 3))
+    health._change_products(block, found)
+    changes = np.diff(block.reshape(3, 4, -1))[..., :496].swapaxes(0, 1)
+    np.testing.assert_allclose(found, changes @ changes.mT, atol=1e-2)
+    assert [health.is_clipped(one) for one in (block[0], block[0].clip(-2, 2), np.sign(block[0]))] == [
+        False,
+        True,
+        False,
+    ]
+
+
+def test_the_cells_that_a_matrix_cancels(rng):
+    talkers = complex_normal(rng, 2, 9, 128) * (rng.random((2, 9, 32)) < 0.5).repeat(4, -1)
+    x, weights = np.einsum("mk,ktf->mtf", [[1, 0.5], [0.4, 1]], talkers), np.array([[1, -0.5], [-0.44, 1]])
+    spectra = np.float32([x.real, x.imag]).reshape(2, 2, 9, 8, 16).transpose(2, 3, 1, 0, 4).copy()
+    left, uncancelled = (
+        powers.reshape(2, 9, 32, 4).sum(-1)[..., 2:]
+        for powers in (abs(np.tensordot(weights, x, 1)) ** 2, np.tensordot(weights**2, abs(x) ** 2, 1))
+    )
+    expected = [(left < share * uncancelled).mean((1, 2)) for share in (1e-2, 1e-3)]
+    np.testing.assert_allclose(kma_candidate._shares(spectra, weights), expected)
 
 
 def kurtosis(y):
@@ -101,104 +179,22 @@ def test_published_kma_against_its_equations(rng, norm):
     assert abs(weights - [[1, 0.1], [0.1, -1]]).max() > 5e-3
 
 
-@pytest.fixture
-def frames():
-    grid, audio = grid_of(1024, RATE), np.ascontiguousarray(scene("room", 8).mixture[RATE : 2 * RATE].T)
-    spectra, levels = np.zeros((12, grid.groups, 4, 16), np.float32), np.zeros(12)
-    cross_spectra(audio, 700, grid, spectra, levels)
-    return (
-        grid,
-        audio,
-        source_model.Frames(spectra, (levels / levels.mean()).astype(np.float32), np.linspace(0.2, 1.8, 12, dtype="f")),
-    )
-
-
-def test_cross_spectra(frames):
-    grid, audio, found = frames
-    pieces = np.lib.stride_tricks.sliding_window_view(audio, 1024, 1)[:, ::-700][:, 11::-1].astype(float)
-    x = np.fft.rfft(pieces * grid.window)[..., :-1] / np.sqrt((pieces**2).sum((0, 2)))[:, None]
-    np.testing.assert_allclose(matrices(found.spectra), np.einsum("itf,jtf->tfij", x, x.conj()), atol=1e-3)
-
-
-@pytest.mark.parametrize("detail", [source_model.BY_FRAME, source_model.BY_BAND, source_model.BY_CELL])
-def test_reweighing(rng, frames, detail):
-    grid, _, found = frames
-    demixing = np.eye(2) + 0.3 * (rng.standard_normal((grid.bins, 2, 2, 2)) @ [1, 1j])
-    mean, meters = np.zeros((grid.groups, 4, 16), np.float32), np.zeros((grid.groups, 2, 4, 16), np.float32)
-    spectrum, levels, covariances = np.zeros((2, grid.bins), np.float32), np.zeros(2), np.zeros_like(meters)
-    source_model.average(found, mean)
-    demixing.measure(demixing, mean, meters, spectrum, levels)
-    shares = source_model.reweigh(found, meters, grid.edges, grid.speech_bands, detail, covariances)
-
-    cells = matrices(found.spectra) * found.levels[:, None, None, None]
-    power = np.einsum("fki,tfij,fkj->ktf", demixing, cells, demixing.conj()).real
-    power /= (power * found.weights[:, None]).mean((1, 2), keepdims=True)
-    starts, widths = 16 * grid.edges[:-1], 16 * np.diff(grid.edges)
-    bands = np.pad(np.add.reduceat(power, starts, -1) / widths, ((0, 0), (0, 0), (1, 1)), "edge")
-    band = np.repeat(bands[..., :-2] + bands[..., 1:-1] + bands[..., 2:], widths, -1) / 3
-    frame, cell = power.mean(2, keepdims=True), fftconvolve(power, [[[1, 1, 1, 0, 0, 0, 1, 1, 1]]], "same") / 6
-    variance = [frame + 0 * band, (frame * band) ** 0.5, (frame * band) ** 0.125 * abs(cell) ** 0.75][detail]
-    expected = np.einsum("ktf,tfij->kfij", found.weights[:, None] / (variance + 1e-4), cells)
-    np.testing.assert_allclose(matrices(covariances.swapaxes(0, 1)), expected, rtol=2e-3, atol=1e-5)
-    np.testing.assert_allclose(spectrum, (power * found.weights[:, None]).mean(1), rtol=1e-3, atol=1e-6)
-    np.testing.assert_allclose(shares, np.add.reduceat(power[0] / power.sum(0), starts, -1) / widths, atol=1e-3)
-
-
-def test_solved_rows_are_where_the_gradient_vanishes(rng):
-    x = rng.standard_normal((2, 2, 16, 5, 2)) @ [1, 1j]  # rows, microphones, bins, frames
-    cross = (x[:, 0] * x[:, 1].conj()).sum(-1)
-    parts = np.stack([*(abs(x) ** 2).sum(-1).swapaxes(0, 1), cross.real, cross.imag], 1)[None].astype(np.float32)
-    found = np.zeros((16, 2, 2), complex)
-    demixing.solve(parts, found)
-    for w, covariances in zip(found, matrices(parts.swapaxes(0, 1)).swapaxes(0, 1), strict=True):
-
-        def cost(pairs, covariances=covariances):
-            w = pairs @ [1, 1j]
-            return np.log(np.einsum("ki,kij,kj->k", w, covariances, w.conj()).real).sum() - np.log(
-                abs(np.linalg.det(w)) ** 2
-            )
-
-        pairs = np.stack([w.real, w.imag], -1)
-        np.testing.assert_allclose(slopes(cost, pairs) * abs(w).max(), 0, atol=1e-3)
-        assert cost(pairs) < cost(pairs[::-1])
-        np.testing.assert_allclose(np.linalg.inv(w).diagonal(), 1)  # each talker as their own microphone hears them
-
-
-def test_the_vote_finds_swapped_bands(rng):
-    swapped = rng.random(30) < 0.3
-    shares = rng.random((80, 1)) + 0.4 * rng.standard_normal((80, 30))
-    found = permutation.swapped_bands(
-        np.where(swapped, 1 - shares, shares).astype(np.float32), np.ones(80, np.float32), np.zeros(30, np.float32)
-    )
-    np.testing.assert_array_equal(found, swapped)
-
-
-def test_harmonics_find_a_swapped_fundamental(rng):
-    grid = grid_of(4096, RATE)
-    powers, swapped = rng.random((40, 2, 1)) ** 3 * rng.uniform(0.5, 1, (40, 2, grid.bins)), np.arange(45, 55)
-    powers[..., swapped] = powers[:, ::-1][..., swapped]
-    spectra, meters = np.zeros((40, grid.groups, 4, 16), np.float32), np.zeros((grid.groups, 2, 4, 16), np.float32)
-    spectra[:, :, :2], meters[:, :, :2] = powers.reshape(40, 2, -1, 16).swapaxes(1, 2), np.eye(2)[..., None]
-    frames = source_model.Frames(spectra, *np.ones((2, 40), np.float32))
-    np.testing.assert_array_equal(permutation.swapped_fundamentals(frames, meters, grid.bin_hz), swapped)
-
-
-def test_causal_fit_is_weighted_least_squares(rng):
-    size, taps = 64, 24
-    goal = np.fft.rfft(rng.standard_normal((2, 2, size)))
-    roots = np.fft.rfft(rng.standard_normal((2, 3, 2, 4)), size)  # outputs, rows of the root, microphones, bins
-    full = np.einsum("krif,krjf->kijf", roots.conj(), roots)
-    weights = np.stack([full[:, 0, 0].real, full[:, 1, 1].real, full[:, 0, 1].real, full[:, 0, 1].imag], 1)
-    found = fit_causal(goal.astype(np.complex64), weights.astype(np.float32), taps, 30, np.zeros((2, 2, 0), np.float32))
-    for k in range(2):
-        system = np.block([[scipy.linalg.circulant(np.fft.irfft(root)) for root in row] for row in roots[k]])
-        causal = np.r_[:taps, size : size + taps]
-        expected = np.linalg.lstsq(system[:, causal], system @ np.fft.irfft(goal[k]).ravel())[0]
-        np.testing.assert_allclose(found[k].ravel(), expected, atol=1e-3)
+@pytest.mark.parametrize("inputs", [2, 3])
+def test_causal_fit_is_weighted_least_squares(rng, inputs):
+    size, taps = 64, 16
+    goal = np.fft.rfft(rng.standard_normal((inputs, size)))
+    roots = np.fft.rfft(rng.standard_normal((inputs + 2, inputs, 4)), size)  # rows of the root, inputs, bins
+    roots[..., -1] = 0  # the last bin is left out
+    weights = packed(np.einsum("rif,rjf->fij", roots, roots.conj())[:-1])
+    found = fit_causal(goal[:, :-1].astype(np.complex64), weights, taps, 40, None)
+    system = np.block([[scipy.linalg.circulant(np.fft.irfft(root)) for root in row] for row in roots])
+    causal = (size * np.arange(inputs)[:, None] + np.arange(taps)).ravel()
+    expected = np.linalg.lstsq(system[:, causal], system @ np.fft.irfft(goal).ravel())[0]
+    np.testing.assert_allclose(found.ravel(), expected, atol=1e-3)
 
 
 def test_hum_filter(rng):
-    x = rng.standard_normal((4000, 2)).astype(np.float32)
+    x = rng.standard_normal((4000, 3)).astype(np.float32)
     speed, twin = np.pi * 8 / RATE, x.astype(float)
     # The tones' followers in parallel, inside one feedback loop.
     followers = [([0, speed], [1, -1])]
@@ -208,7 +204,7 @@ def test_hum_filter(rng):
     z = np.exp(-2j * np.pi * np.arange(1, 1 << 16, 2) / (1 << 16))
     loop = 1 + sum(np.polyval(top[::-1], z) / np.polyval(bottom[::-1], z) for top, bottom in followers)
     response = (np.fft.ifft(1 / loop) * np.exp(1j * np.pi * np.arange(1 << 15) / (1 << 15))).real
-    np.testing.assert_allclose(hum.HumFilter(RATE).clean(x).T, lfilter(response[:4000], 1, twin, axis=0), atol=1e-4)
+    np.testing.assert_allclose(hum.HumFilter(RATE, 3).clean(x).T, lfilter(response[:4000], 1, twin, axis=0), atol=1e-4)
 
 
 def test_one_unit_cost_and_gradient(rng):

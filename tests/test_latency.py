@@ -6,6 +6,10 @@ import numpy as np
 import pytest
 from helpers import RATE, assert_refused, rtbss
 
+from rtbss import Separator
+from rtbss.audio.devices.simulated import SimulatedCard
+from rtbss.evaluation.latency import measure
+
 
 def test_measures_each_method_rate_and_block(tmp_path):
     flags = "--method", "auto", "kma", "--rate", 8000, 44_100, "--block", 256, 64, "--seconds", 0.3, "--latency-ms", 10
@@ -22,8 +26,19 @@ def test_measures_each_method_rate_and_block(tmp_path):
         for one in result["callbacks"]:
             assert one["calls"] == round(0.3 * result["rate"]) // one["block"]
             assert one["deadline_us"] == pytest.approx(1e6 * one["block"] / result["rate"])
-            assert 0 < one["median_us"] <= one["p99_us"] <= one["p999_us"] <= one["worst_us"]
     assert "deadline" in (tmp_path / "plot.svg").read_text()
+
+
+def test_the_figures_are_those_of_the_calls(monkeypatch):
+    """Calls of 1 to 1001 µs, but for one of 3 ms in blocks of 32, which have 2 ms."""
+    times = np.arange(1, 1002) * 1e-6
+    monkeypatch.setattr(
+        SimulatedCard, "play", lambda _, audio, block, stop: np.append(times[:-1], {32: 3e-3}.get(block, times[-1]))
+    )
+    result = measure(Separator(RATE, "kma"), [16, 32, 64, 128], 0.1, lambda: None)
+    figures = [(one.median_us, one.p99_us, one.p999_us, one.worst_us) for one in result.callbacks[1:3]]
+    np.testing.assert_allclose(figures, [(501, 991, 1000, 3000), (501, 991, 1000, 1001)])
+    assert result.safe_block == 64
 
 
 def test_the_table_and_refusals(tmp_path):

@@ -15,6 +15,8 @@ from helpers import RATE, RTBSS, assert_refused, decibels, rtbss, scene, scores,
 from jack_server import JackServer
 from scipy.signal import correlate
 
+from rtbss.evaluation import scenes
+
 ROOM = scene("room", 10)
 
 
@@ -76,6 +78,22 @@ def test_one_talker_in_both_ears_and_on_a_pipe(server):
     assert len(piped) == pytest.approx(8000 * 1.7, abs=4000)
     assert np.square(piped).sum() == pytest.approx(np.square(studio.heard[:, 0]).sum() / 2, rel=0.3)
     assert status["latency_ms"] == 4
+
+
+@pytest.mark.parametrize(("loudspeakers", "gains"), [(4, np.eye(3, 4)), (2, [[1, 0], [0.5, 0.5], [0, 1]])])
+def test_three_talkers_at_four_microphones(server, tmp_path, loudspeakers, gains):
+    mixture = scenes.conversation("array", 3, 4).mixture[span(0, 1.5)]
+    studio = server.studio(mixture, loudspeakers=loudspeakers)
+    flags = "--channels", 1, 2, 3, 4, "--talkers", 3, "-o", tmp_path / "out.wav", "--raw"
+    command = server.rtbss("live", "--device", "studio", "--output-device", "studio", *flags)
+    studio.play()
+    finish(command)
+    recorded, raw = (sf.read(tmp_path / name, dtype="float32")[0] for name in ("out.wav", "out.raw.wav"))
+    start = np.flatnonzero(raw[:, 0])[0]
+    np.testing.assert_array_equal(raw[start:][span(0, 1.4)], mixture[span(0, 1.4)])
+    expected = recorded[start:] @ gains
+    delay = lag(studio.heard[:, 0], expected[:, 0])
+    np.testing.assert_allclose(studio.heard[delay:][span(0, 1.4)], expected[span(0, 1.4)], atol=1e-7)
 
 
 def test_devices_and_refusals(server):

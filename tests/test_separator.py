@@ -3,6 +3,7 @@
 import gc
 import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -188,19 +189,25 @@ def test_status_tells_what_is_applied():
 
 
 def test_status_and_switches_from_another_thread():
-    separator, done, seen = Separator(RATE), threading.Event(), []
+    separator, x = Separator(RATE), ROOM.mixture[span(0, 4)]
 
-    def watch():
-        while not done.is_set():
-            seen.append(separator.status().seconds)
+    def meddle():
+        separator.swap()
+        separator.solo(1)
+        separator.bypass()
+        status = separator.status()
+        separator.bypass(False)
+        separator.solo(None)
+        return status
 
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    y = in_blocks(separator, ROOM.mixture[span(0, 3)], [1600] * 30)
-    done.set()
-    watcher.join()
-    assert len(set(seen)) > 2 and seen == sorted(seen)
-    np.testing.assert_array_equal(y, Separator(RATE).process(ROOM.mixture[span(0, 3)]))
+    with ThreadPoolExecutor(1) as other:
+        meddled = [other.submit(meddle) for _ in range(301)]
+        in_blocks(separator, x[span(0, 3)], [160] * 300)
+    statuses = [one.result() for one in meddled]
+    assert [(one.swapped, one.solo, one.bypassed) for one in statuses] == [(n % 2 == 0, 1, True) for n in range(301)]
+    # They leave one swap, and what is learned is untouched.
+    y = separator.process(x[span(3, 4)])[span(0.1, 1)]
+    np.testing.assert_array_equal(y, Separator(RATE).process(x)[span(3.1, 4), ::-1])
 
 
 def test_memory_stops_growing():

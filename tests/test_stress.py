@@ -17,7 +17,7 @@ from helpers import RATE, limited, posix_only, resampled, rtbss, scene
 
 from rtbss import RtbssError, Separator, separate
 from rtbss.audio.files import riff
-from rtbss.settings import METHODS, NORMS
+from rtbss.settings import NORMS, Settings
 
 SEEDS = range(int(os.environ.get("STRESS_SEEDS", 4)))
 RATES = 8000, 8001, 11_025, 16_000, 22_050, 32_000, 44_100, 48_000, 65_000, 192_000
@@ -50,6 +50,13 @@ def faulty(rng, rate, seconds):
     return np.concatenate([rng.choice(FAULTS)(x, rng) if rng.random() < 0.5 else x for x in pieces])
 
 
+def widened(rng, audio):
+    """Up to six more channels, each made from the first two, and some of them spoiled too."""
+    count = rng.choice([0, 0, 1, 2, 6])
+    more = [rng.choice(FAULTS)(np.roll(audio, rng.integers(3) * 7, 0), rng)[:, 0] for _ in range(count)]
+    return np.column_stack([audio, *more])[: len(audio) * 2 // (2 + count)]
+
+
 def switch(separator, rng):
     on = bool(rng.random() < 0.3)
     rng.choice(
@@ -57,9 +64,9 @@ def switch(separator, rng):
             lambda: separator.bypass(on),
             lambda: separator.freeze(on),
             lambda: separator.solo(rng.choice([0, 1, None])),
-            lambda: separator.set_method(str(rng.choice(METHODS))),
+            lambda: separator.set_method(str(rng.choice(separator.methods))),
             lambda: on and separator.forget(),
-            separator.swap,
+            lambda: separator.swap(*rng.integers(separator.talkers, size=2)),
         ]
     )()
 
@@ -82,10 +89,13 @@ def check(status):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_calls_from_two_threads(seed):
     rng, stop = np.random.default_rng(seed), threading.Event()
-    rate, method = int(rng.choice(RATES)), str(rng.choice(METHODS))
+    rate = int(rng.choice(RATES))
+    with np.errstate(all="ignore"):
+        audio = widened(rng, faulty(rng, rate, 20 if rate < 50_000 else 6))
+    method = str(rng.choice(Settings(microphones=audio.shape[1]).methods))
     options = {"suppress": rng.random() < 0.5, "background": rng.random() < 0.3, "norm": str(rng.choice(NORMS))}
     options["preset"] = "paper" if method == "kma" and rng.random() < 0.5 else "default"
-    audio = faulty(rng, rate, 20 if rate < 50_000 else 6)
+    options |= {"microphones": audio.shape[1], "talkers": rng.integers(2, audio.shape[1] + 1)}
 
     def meddle(rng):
         while not stop.wait(0.003):
@@ -100,7 +110,7 @@ def test_random_calls_from_two_threads(seed):
                 while len(audio):
                     block, audio = np.split(audio, [int(10 ** rng.uniform(-0.3, 4))])
                     out = separator.process(block)
-                    assert out.shape == block.shape and np.isfinite(out).all()
+                    assert out.shape == (len(block), separator.talkers) and np.isfinite(out).all()
                     if rng.random() < 0.003:
                         rng.choice([separator.flush, separator.reset, separator.close])()
             finally:
@@ -114,8 +124,10 @@ def test_random_recordings(seed):
     rng = np.random.default_rng(seed)
     rate = int(rng.choice(RATES[:-2]))
     audio = np.concatenate([faulty(rng, rate, rng.integers(1, 15)) for _ in range(rng.integers(1, 4))])
-    out = separate(audio, rate, suppress=rng.random() < 0.5)
-    assert out.shape == audio.shape and np.isfinite(out).all()
+    with np.errstate(all="ignore"):
+        audio = widened(rng, audio)
+    out = separate(audio, rate, talkers=(talkers := rng.integers(2, audio.shape[1] + 1)), suppress=rng.random() < 0.5)
+    assert out.shape == (len(audio), talkers) and np.isfinite(out).all()
 
 
 def damaged(data, rng):

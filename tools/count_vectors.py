@@ -9,23 +9,21 @@ import tempfile
 
 with tempfile.TemporaryDirectory() as os.environ["NUMBA_CACHE_DIR"]:  # cached code cannot be inspected
     from rtbss import Separator
-    from rtbss.dsp import causal, convolver, spectra
-    from rtbss.iva import demixing, source_model, validator
-    from rtbss.stream import processor, suppressor
+    from rtbss.dsp import causal, convolver, stft
+    from rtbss.iva import demixing, source_model
+    from rtbss.stream import postfilter, processor
     from rtbss.talkers import network
 
     Separator(16_000)
-    hot = (
-        processor.run,
-        suppressor.suppress,
-        network._dense,
-        convolver._transform_tail,
+    audio_path = processor.run, postfilter.stream, network._dense
+    for kernel in (
+        *audio_path,
+        stft.fill,
         source_model._reweigh,
-        source_model.average,
-        demixing.solve,
+        demixing.update,
         causal._weigh,
-    )
-    for kernel in *hot, spectra._cross_spectra, validator._measure_cells:
+        convolver._transform_tail,
+    ):
         assembly = "".join(kernel.inspect_asm().values())
         vector, scalar = (len(re.findall(rf"\bv?(?:mul|fn?m(?:add|sub)\d+){kind}[sd]\b", assembly)) for kind in "ps")
         print(f"{kernel.py_func.__module__}.{kernel.py_func.__name__}: {vector} vector, {scalar} scalar")

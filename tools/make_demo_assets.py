@@ -75,6 +75,19 @@ ROOMS = {
     ),
 }
 
+# Eight seats and eight microphones, in an order in which any first few are spread out.
+AROUND = np.exp(2j * np.pi * (np.array([0, 4, 2, 6, 1, 5, 3, 7]) + 0.3) / 8)
+
+
+def circle(radius, height, turn=0.0):
+    return [(2.9 + spot.real, 2.3 + spot.imag, height) for spot in radius * AROUND * np.exp(1j * turn)]
+
+
+LARGE_ROOMS = {
+    "table": ((6.3, 4.9, 2.7), 0.3, circle(0.95, 1.1), circle(1.12, 1.2)),
+    "array": ((6.3, 4.9, 2.7), 0.3, circle(0.08, 0.9), circle(1.12, 1.2, 0.3)),
+}
+
 
 def speak(name, text):
     path = f"en/{name}/{name.replace('/', '-')}.onnx"
@@ -88,7 +101,7 @@ def speak(name, text):
 
 
 def responses(size, rt60, microphones, seats):
-    """(samples, seats * 2 microphones)."""
+    """(samples, seats * microphones)."""
     absorption, order = pra.inverse_sabine(rt60, size)
     room = pra.ShoeBox(size, fs=RATE, materials=pra.Material(absorption), max_order=order, use_rand_ism=True)
     room.add_microphone_array(np.transpose(microphones))
@@ -96,7 +109,7 @@ def responses(size, rt60, microphones, seats):
         room.add_source(seat)
     room.compute_rir()
     length = round(rt60 * RATE)
-    columns = np.transpose([room.rir[microphone][seat][:length] for seat in range(len(seats)) for microphone in (0, 1)])
+    columns = np.transpose([heard[seat][:length] for seat in range(len(seats)) for heard in room.rir])
     return 0.9 * columns / abs(columns).max()
 
 
@@ -107,6 +120,8 @@ def main():
         sf.write(ASSETS / f"voice-{number}.opus", speak(name, text), RATE, "OPUS", format="OGG", compression_level=0.8)
     for name, layout in ROOMS.items():
         sf.write(ASSETS / f"{name}.flac", responses(*layout), RATE, "PCM_24")
+    for name, layout in LARGE_ROOMS.items():  # FLAC holds 8 channels, so the seats follow each other
+        sf.write(ASSETS / f"{name}.flac", np.vstack(np.hsplit(responses(*layout), 8)), RATE, "PCM_16")
 
 
 if __name__ == "__main__":

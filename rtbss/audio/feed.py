@@ -14,7 +14,7 @@ class Feed:
         self._tap = Tap(state.heard, state.separated, state.delay)
 
     def push(self, frames: np.ndarray, block: int | None = None) -> None:
-        """Takes any number of (frames, 2), in calls of at most `block`."""
+        """Takes any number of (frames, microphones), in calls of at most `block`."""
         rate = self._separator.rate
         block = min(block or rate, rate)  # the rings hold a few seconds
         for start in range(0, len(frames), block):

@@ -1,4 +1,4 @@
-"""What to write where: both talkers or one, together or apart, the microphones too, at any rate."""
+"""What to write where: all talkers or one, together or apart, the microphones too, at any rate."""
 
 import contextlib
 import os
@@ -18,12 +18,10 @@ from rtbss.audio.files.stdout import STDOUT
 from rtbss.audio.files.writer import Writer, check_format
 from rtbss.errors import RtbssError
 
-_MICROPHONES = [2, 3]  # columns 0 and 1 are the talkers
-
 
 class Target(NamedTuple):
     path: Path
-    columns: list[int]
+    columns: list[int]  # the talkers come first, then the microphones
 
 
 @dataclass(frozen=True)
@@ -31,20 +29,22 @@ class Plan:
     path: Path | None = None
     split: bool = False
     raw: bool = False
-    talker: int | None = None  # as users count: 1 or 2
+    talker: int | None = None  # as users count, from 1
     rate: int | None = None
     sample_format: str | None = None
+    microphones: int = 2
+    outputs: int = 2
 
     @property
     def talkers(self) -> list[int]:
-        return [0, 1] if self.talker is None else [self.talker - 1]
+        return list(range(self.outputs)) if self.talker is None else [self.talker - 1]
 
     @property
     def targets(self) -> list[Target]:
         if self.path is None:
             return []
         apart = [Target(self._beside(f"talker{k + 1}"), [k]) for k in self.talkers if self.split]
-        raw = [Target(self._beside("raw"), _MICROPHONES)] if self.raw else []
+        raw = [Target(self._beside("raw"), [self.outputs + m for m in range(self.microphones)])] if self.raw else []
         return (apart or [Target(self.path, self.talkers)]) + raw
 
     def _beside(self, label: str) -> Path:
@@ -52,6 +52,8 @@ class Plan:
         return self.path.parent / f"{self.path.stem}.{label}{self.path.suffix}"
 
     def check(self, rate: int, inputs: list[Path], force: bool) -> None:
+        if (self.talker or 0) > self.outputs:
+            raise RtbssError(f"there is no talker {self.talker}: choose from 1 to {self.outputs}")
         if (self.split or self.raw) and self.path in (None, STDOUT):
             raise RtbssError("--split and --raw name their files after the output: add -o NAME.wav")
         if self.path == STDOUT and os.isatty(1):
@@ -59,7 +61,7 @@ class Plan:
         if self.path != STDOUT:
             check_outputs([target.path for target in self.targets], inputs, force)
             for target in self.targets:
-                check_format(target.path, self.rate or rate, self.sample_format)
+                check_format(target.path, self.rate or rate, len(target.columns), self.sample_format)
 
 
 class Outputs:
@@ -69,7 +71,7 @@ class Outputs:
         """`chunks` are the input's timecode and markers."""
         new_rate, targets = plan.rate or rate, plan.targets
         self._columns = [target.columns for target in targets]
-        self._width, chunks = 4 if plan.raw else 2, for_result(chunks or {}, new_rate / rate)
+        self._width, chunks = plan.outputs + plan.raw * plan.microphones, for_result(chunks or {}, new_rate / rate)
         self._resampler = soxr.ResampleStream(rate, new_rate, self._width) if new_rate != rate else None
         self._finish_on_exit = True
         self._overloaded = False  # the input passes full scale itself
@@ -88,11 +90,11 @@ class Outputs:
         self._ceiling = Ceiling(new_rate, self._width) if any(writer.bounded for writer in self.writers) else None
 
     def write(self, talkers: np.ndarray, microphones: np.ndarray | None = None) -> None:
-        """Both are (frames, 2) float32, aligned in time."""
+        """Both are (frames, channels) float32, aligned in time."""
         frames = talkers
         if microphones is not None:
             self._overloaded |= bool(self._ceiling and abs(microphones).max(initial=0) > 1)
-            frames = np.hstack([talkers, microphones]) if self._width > 2 else talkers
+            frames = np.hstack([talkers, microphones]) if self._width > talkers.shape[1] else talkers
         self._write(self._resampler.resample_chunk(frames) if self._resampler else frames)
 
     def _write(self, frames: np.ndarray) -> None:

@@ -14,10 +14,10 @@ from rtbss.runtime import ring
 
 _SYNC_SECONDS = 0.4
 _POLL_SECONDS = 0.1
-_MOST_QUEUED_FRAMES = 1 << 26  # 1 GB, or 20 minutes at 48 kHz: a disk that is further behind will not catch up
+_MOST_QUEUED_BYTES = 1 << 30  # 20 minutes of two microphones at 48 kHz: a disk that is further behind will not catch up
 _SILENCE_FRAMES = 1 << 16  # a long gap is written in pieces of this size
 
-Piece = tuple[np.ndarray, np.ndarray]  # talkers and microphones, each (frames, 2)
+Piece = tuple[np.ndarray, np.ndarray]  # talkers and microphones, each (frames, channels)
 
 
 class Tap:
@@ -30,7 +30,7 @@ class Tap:
         while gaps and gaps[0][0] <= stop:
             frame, length = gaps.popleft()
             yield from self.pieces(frame)
-            yield from _silence(length)
+            yield from self._silence(length)
         if self.position < stop:
             start, self.position = self.position, stop
             talkers = microphones = None
@@ -43,11 +43,10 @@ class Tap:
                 )
             yield talkers, microphones
 
-
-def _silence(frames: int) -> Iterator[Piece]:
-    zeros = np.zeros((min(frames, _SILENCE_FRAMES), 2), np.float32)
-    for start in range(0, frames, _SILENCE_FRAMES):
-        yield zeros[: frames - start], zeros[: frames - start]
+    def _silence(self, frames: int) -> Iterator[Piece]:
+        zeros = np.zeros((min(frames, _SILENCE_FRAMES), self._heard.frames.shape[1]), np.float32)
+        for start in range(0, frames, _SILENCE_FRAMES):
+            yield zeros[: frames - start, : self._outputs.frames.shape[1]], zeros[: frames - start]
 
 
 class Recorder:
@@ -62,7 +61,7 @@ class Recorder:
         self._thread.start()
 
     def put(self, piece: Piece) -> None:
-        if self.queued_frames > _MOST_QUEUED_FRAMES:
+        if self.queued_frames * sum(part.shape[1] * part.itemsize for part in piece) > _MOST_QUEUED_BYTES:
             raise RtbssError("the output has fallen too far behind: write to a faster disk or reader")
         self._frames_in += len(piece[0])
         self._queue.put(piece)

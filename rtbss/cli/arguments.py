@@ -2,17 +2,20 @@
 
 import argparse
 import glob
+import itertools
 import math
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
 from rtbss.audio.files.formats import SAMPLE_FORMATS
-from rtbss.settings import HIGHEST_RATE, LOWEST_RATE, METHODS, NORMS, PRESETS
+from rtbss.settings import FEWEST, HIGHEST_RATE, LOWEST_RATE, METHODS, MOST, NORMS, PRESETS
 from rtbss.text import printable
 
-ROOMS = "room", "podcast", "booth"
+ROOMS = "room", "podcast", "booth", "table", "array"
+_ROOM_HELP = "a built-in simulated room (default: room for two; for more, table, or with spare microphones, array)"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -28,10 +31,14 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-class _TwoChannels(argparse.Action):
+class _Channels(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, args: Any, values: Any, *_: Any) -> None:
-        if values[0] == values[1]:
-            parser.error("--channels names one channel twice, and two microphones are needed")
+        if len(set(values)) < len(values):
+            parser.error("--channels names one channel twice, and each microphone needs its own")
+        if len(values) == 1 and hasattr(args, "count_channels"):  # as in sox and arecord
+            values = list(range(1, min(values[0], MOST + 1) + 1))
+        if not FEWEST <= len(values) <= MOST:
+            parser.error(f"--channels takes from {FEWEST} to {MOST} microphones, as in --channels 1 2 3")
         args.channels = values
 
 
@@ -61,12 +68,26 @@ def _number(kind: type, lowest: float, highest: float = math.inf) -> Callable[[s
 
 
 _RATE = _number(int, LOWEST_RATE, HIGHEST_RATE)
+_COUNT = _number(int, FEWEST, MOST)
 _BLOCK, _DEVICE_BLOCK = _number(int, 1, 1 << 20), _number(int, 1, 4096)
 _DEVICE_HELP = "the input: an index or a piece of a name (default: the system's)"
 
 
-def parser() -> argparse.ArgumentParser:
-    top = _Parser(prog="rtbss", description="Two microphones in, one talker on each output, 4 ms later.")
+def parse(argv: list[str]) -> argparse.Namespace:
+    """A list of numbers ends at the first word that is none. argparse would take a file's name for one more."""
+    stop = argv.index("--") if "--" in argv else len(argv)
+    words, lists = argv[:stop], []
+    for flag in "--channels", "--gains":
+        while flag in words:
+            start = words.index(flag)
+            count = len(list(itertools.takewhile(re.compile(r"[-+.\de]*\d\.?").fullmatch, words[start + 1 :])))
+            lists += words[start : start + 1 + count]
+            del words[start : start + 1 + count]
+    return _parser().parse_args(words + lists + argv[stop:])
+
+
+def _parser() -> argparse.ArgumentParser:
+    top = _Parser(prog="rtbss", description="Microphones in, one talker on each output, 4 ms later.")
     top.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for define in _demo, _live, _devices, _replay, _pipe, _separate, _latency, _mix, _score:
@@ -76,19 +97,19 @@ def parser() -> argparse.ArgumentParser:
 
 def _demo(command: argparse.ArgumentParser) -> None:
     """separate a built-in conversation of synthetic voices"""
-    command.add_argument("--room", choices=ROOMS, default="room", help="the simulated room (default: room)")
+    command.add_argument("--room", choices=ROOMS, help=_ROOM_HELP)
     _pace(command)
     _files(command, "save the result, and the mixture as NAME.raw.wav")
     _engine(command)
 
 
 def _live(command: argparse.ArgumentParser) -> None:
-    """separate two microphones as people speak"""
+    """separate microphones as people speak"""
     command.add_argument("--device", help=_DEVICE_HELP)
     _channels(command)
     command.add_argument("--rate", type=_RATE, help="in Hz (default: the device's own)")
     command.add_argument("--block", type=_DEVICE_BLOCK, help="frames for each callback (default: the device's)")
-    command.add_argument("--output-device", help="play there, a talker in each ear. Use headphones, or it may howl")
+    command.add_argument("--output-device", help="play the talkers there. Use headphones, or it may howl")
     command.add_argument("--reconnect", action="store_true", help="if a device is lost, wait for it and go on")
     command.add_argument("--seconds", type=_number(float, 0), help="stop after this long")
     _json(command)
@@ -106,15 +127,17 @@ def _replay(command: argparse.ArgumentParser) -> None:
     _streams(command)
     _channels(command)
     _pace(command)
-    _reference(command, "each talker alone at both microphones, as `rtbss mix` saves them: shows the true SIR")
+    _reference(command, "each talker alone at each microphone, as `rtbss mix` saves them: shows the true SIR")
     _files(command, "write the result here; - writes raw PCM to standard output")
     _engine(command)
 
 
 def _pipe(command: argparse.ArgumentParser) -> None:
-    """filter raw stereo PCM from standard input to standard output"""
+    """filter raw PCM from standard input to standard output"""
     command.add_argument("--rate", type=_RATE, required=True, help="of the input, in Hz")
     command.add_argument("--format", choices=SAMPLE_FORMATS, default="s16le", help="both ways (default: s16le)")
+    _channels(command, "the microphones', from 1. The input has as many as the highest, or as one number says")
+    command.set_defaults(count_channels=True)
     _shape(command)
     _engine(command)
 
@@ -125,6 +148,7 @@ def _separate(command: argparse.ArgumentParser) -> None:
     command.add_argument("--pair", type=Path, nargs=2, metavar="TRACK", help="two mono tracks of one recorder")
     _streams(command)
     _channels(command)
+    _talkers(command)
     _suppress(command, "on")
     command.add_argument("--report", action="store_true", help="also write a page to look and listen, as OUTPUT.html")
     command.add_argument("--jobs", type=_number(int, 1), default=1, help="files at a time (default: 1)")
@@ -138,6 +162,7 @@ def _latency(command: argparse.ArgumentParser) -> None:
     command.add_argument("--rate", type=_RATE, nargs="+", metavar="HZ", help="(default: 16000 48000)")
     command.add_argument("--block", type=_DEVICE_BLOCK, nargs="+", metavar="FRAMES", help="(default: 32 64 128 256)")
     command.add_argument("--seconds", type=_number(float, 0.1, 600), default=1.4, help="at each block (default: 1.4)")
+    _counts(command)
     _delay(command)
     _suppress(command)
     _json(command, "print the figures as JSON")
@@ -150,15 +175,18 @@ def _latency(command: argparse.ArgumentParser) -> None:
 
 
 def _mix(command: argparse.ArgumentParser) -> None:
-    """make a test mixture of two recordings, and save its references"""
-    command.add_argument("voices", type=Path, nargs=2, metavar="VOICE", help="one talker each")
+    """make a test mixture of 2 to 8 recordings, and save its references"""
+    command.add_argument("voices", type=Path, nargs="+", metavar="VOICE", help="one talker each")
     command.add_argument("-o", "--output", type=Path, required=True, help="the references go to NAME.reference.wav")
     how = command.add_mutually_exclusive_group()
-    how.add_argument("--room", choices=ROOMS, default="room", help="a built-in simulated room (default: room)")
-    how.add_argument("--responses", type=Path, nargs=2, metavar="FILE", help="a stereo impulse response for each")
+    how.add_argument("--room", choices=ROOMS, help=_ROOM_HELP)
     how.add_argument(
-        "--gains", type=_number(float, -1000, 1000), nargs=4, metavar="G", help="a row for each microphone"
+        "--responses", type=Path, nargs="+", metavar="FILE", help="for each, with a channel for each microphone"
     )
+    how.add_argument(
+        "--gains", type=_number(float, -1000, 1000), nargs="+", metavar="G", help="a row for each microphone"
+    )
+    command.add_argument("--microphones", type=_COUNT, metavar="N", help="in a built-in room (default: one each)")
     command.add_argument("--second-db", type=_number(float, -100, 100), default=0, help="level of the second talker")
     command.add_argument("--snr-db", type=_number(float, -20, 200), help="add hiss this far under the talkers")
     _force(command)
@@ -167,18 +195,26 @@ def _mix(command: argparse.ArgumentParser) -> None:
 def _score(command: argparse.ArgumentParser) -> None:
     """measure SDR, SIR and SI-SDR against references"""
     command.add_argument(
-        "files", type=Path, nargs="+", action=_Files, metavar="FILE", help="two outputs, one on each channel"
+        "files", type=Path, nargs="+", action=_Files, metavar="FILE", help="with an output on each channel"
     )
     _reference(command, "as `rtbss mix` saves them, or one channel for each talker", required=True)
+    _talkers(command, "in the references, if it cannot be told from their channels")
     command.add_argument("--start", type=_number(float, 0), default=0, help="skip this many seconds of learning")
     _json(command, "print the scores as JSON")
     _plot(command, "each file's learning curve")
 
 
-def _channels(command: argparse.ArgumentParser) -> None:
-    command.add_argument(
-        "--channels", type=_number(int, 1), nargs=2, metavar="N", action=_TwoChannels, help="the microphones', from 1"
-    )
+def _channels(command: argparse.ArgumentParser, what: str = "those of 2 to 8 microphones, from 1") -> None:
+    command.add_argument("--channels", type=_number(int, 1), nargs="+", metavar="N", action=_Channels, help=what)
+
+
+def _counts(command: Any) -> None:
+    command.add_argument("--microphones", type=_COUNT, metavar="N", help="use the first N")
+    _talkers(command)
+
+
+def _talkers(command: Any, what: str = "if there are fewer than microphones (default: an output for each)") -> None:
+    command.add_argument("--talkers", type=_COUNT, metavar="N", help=what)
 
 
 def _streams(command: argparse.ArgumentParser) -> None:
@@ -213,14 +249,14 @@ def _force(command: Any) -> None:
 
 
 def _shape(command: Any) -> None:
-    command.add_argument("--talker", type=int, choices=(1, 2), help="only this talker")
+    command.add_argument("--talker", type=_number(int, 1, MOST), metavar="N", help="only this talker, from 1")
     command.add_argument("--output-rate", type=_RATE, metavar="HZ", help="resample the output")
 
 
 def _files(command: argparse.ArgumentParser, what: str, raw: bool = True) -> None:
     group = command.add_argument_group("output")
     group.add_argument("-o", "--output", type=Path, metavar="FILE", help=what)
-    group.add_argument("--split", action="store_true", help="a file each: NAME.talker1.wav and NAME.talker2.wav")
+    group.add_argument("--split", action="store_true", help="a file each: NAME.talker1.wav, NAME.talker2.wav, ...")
     if raw:
         group.add_argument("--raw", action="store_true", help="also save the microphones, as NAME.raw.wav")
     _shape(group)
@@ -246,6 +282,7 @@ def _suppress(command: Any, default: str = "with the method auto") -> None:
 
 def _engine(command: argparse.ArgumentParser) -> None:
     group = command.add_argument_group("separation")
+    _counts(group)
     group.add_argument(
         "--method",
         choices=METHODS,

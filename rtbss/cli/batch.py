@@ -12,6 +12,7 @@ from rtbss.cli.messages import complain
 from rtbss.cli.setup import plan_from
 from rtbss.errors import RtbssError
 from rtbss.recording.job import Job
+from rtbss.settings import MOST
 
 _MARK = ".separated"
 # In a folder, one of these that cannot be read is a failure. Any other file is taken if it holds sound.
@@ -47,8 +48,8 @@ def jobs_from(args: Namespace) -> list[Job]:
 
 
 def _job(sources: tuple[Path, ...], path: Path, args: Namespace) -> Job:
-    plan = replace(plan_from(args), path=path)
-    return Job(sources, plan, args.channels, args.streams, args.suppress is not False, args.report)
+    plan = replace(plan_from(args, MOST), path=path)  # until the recording is opened, any result's name may be needed
+    return Job(sources, plan, args.channels, args.streams, args.talkers, args.suppress is not False, args.report)
 
 
 def _result_paths(files: list[Path], folder: Path | None) -> list[Path]:

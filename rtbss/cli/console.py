@@ -20,6 +20,7 @@ from rtbss.cli import keys, screen
 from rtbss.runtime import ring
 from rtbss.separator import Separator
 from rtbss.text import printable
+from rtbss.timing import TICK_SECONDS
 
 _DRAW_SECONDS = 0.1
 _FAULT_SECONDS = 0.5  # of audio
@@ -76,7 +77,7 @@ class Console:
     def update(self) -> None:
         """Call it often; it does only what is due."""
         seconds = self._separator.processor.frames / self._separator.rate
-        if seconds >= max(self._judged_at + _FAULT_SECONDS, faults.SECONDS):
+        if seconds >= max(self._judged_at + _FAULT_SECONDS, faults.TICKS * TICK_SECONDS):
             self._judged_at = seconds
             self._look_for_faults()
         if self._live:
@@ -99,7 +100,7 @@ class Console:
         with contextlib.suppress(OSError, ValueError):  # it is no terminal, even if Windows's NUL claims to be one
             if all(size := os.get_terminal_size(self._terminal.file.fileno())):
                 self._terminal.size = size  # rich would believe COLUMNS and LINES, which a resize leaves stale
-        live.update(screen.draw(self._view(), self._terminal.width), refresh=True)
+        live.update(screen.draw(self._view(), *self._terminal.size), refresh=True)
 
     def _print(self) -> None:
         view = self._view()
@@ -125,7 +126,7 @@ class Console:
     def _look_for_faults(self) -> None:
         processor = self._separator.processor
         now = processor.frames
-        if (audio := ring.read(processor.state.heard, now - faults.SECONDS * processor.timing.rate, now)) is not None:
+        if (audio := ring.read(processor.state.heard, now - faults.TICKS * processor.timing.tick, now)) is not None:
             self._faults = faults.notices(audio)
         if processor.late_updates > self._late[0]:
             self._late = processor.late_updates, int(self._judged_at)

@@ -7,10 +7,13 @@ from rtbss.audio.files.stdout import STDOUT
 from rtbss.cli.messages import complain
 from rtbss.cli.setup import new_separator, plan_from, settings_from
 from rtbss.evaluation import scenes
+from rtbss.text import in_words
 
 
 def run(args: Namespace) -> int:
-    settings, plan = settings_from(args), plan_from(args)
+    microphones = args.microphones or args.talkers or (4 if args.room in scenes.LARGE_ROOMS else 2)
+    settings, plan = settings_from(args, microphones), plan_from(args, microphones)
+    room = scenes.room_for(args.room, settings.outputs, microphones)
     plan = replace(plan, raw=plan.raw or plan.path not in (None, STDOUT))
     plan.check(scenes.RATE, [], args.force)
     separator = new_separator(scenes.RATE, settings, args.background)
@@ -18,7 +21,10 @@ def run(args: Namespace) -> int:
     from rtbss.cli.playthrough import play_through
     from rtbss.evaluation.truth import TrueSir
 
-    scene, title = scenes.conversation(args.room), f"demo: two synthetic voices in a simulated {args.room}"
+    scene, title = (
+        scenes.conversation(room, settings.outputs, microphones),
+        f"demo: {in_words(settings.outputs)} synthetic voices, simulated {room}",
+    )
     complain(title)
     status = play_through([scene.mixture], separator, plan, args, title, TrueSir(scene.images, scenes.RATE))
     if not plan.path:

@@ -8,9 +8,8 @@ import sys
 from collections.abc import Callable, Iterator
 
 from rtbss.separator import Separator
-from rtbss.settings import METHODS
 
-HELP = "b bypass  f freeze  r reset  s swap  1 2 solo  m method  q quit"
+HELP = "b bypass  f freeze  r reset  s swap  {} solo  m method  q quit"
 QUIT = "q"
 
 
@@ -24,10 +23,11 @@ def obey(key: str, separator: Separator) -> None:
         separator.forget()
     elif key == "s":
         separator.swap()
-    elif key in ("1", "2"):
+    elif key in map(str, range(1, separator.talkers + 1)):
         separator.solo(None if status.solo == int(key) - 1 else int(key) - 1)
     elif key == "m":
-        separator.set_method(METHODS[(METHODS.index(separator.method) + 1) % len(METHODS)])
+        methods = separator.methods
+        separator.set_method(methods[(methods.index(separator.method) + 1) % len(methods)])
 
 
 @contextlib.contextmanager

@@ -2,13 +2,14 @@
 
 import json
 from argparse import Namespace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from rtbss.cli import plots
 from rtbss.cli.messages import complain
 from rtbss.cli.setup import new_separator
 from rtbss.errors import RtbssError
-from rtbss.settings import METHODS, Settings
+from rtbss.settings import Settings
 from rtbss.text import printable
 
 if TYPE_CHECKING:
@@ -29,7 +30,10 @@ def run(args: Namespace) -> None:
 
 
 def _survey(args: Namespace) -> None:
-    choices = [Settings(method, args.latency_ms, args.suppress) for method in dict.fromkeys(args.method or METHODS)]
+    plain = Settings(
+        "auto", args.latency_ms, args.suppress, microphones=args.microphones or args.talkers or 2, talkers=args.talkers
+    )
+    choices = [replace(plain, method=method) for method in dict.fromkeys(args.method or plain.methods)]
     if args.plot:
         plots.check(args.plot, [], args.force)
     results = []

@@ -13,7 +13,7 @@ from rtbss.audio.devices import portaudio
 from rtbss.audio.files.stdout import STDOUT
 from rtbss.audio.outputs import Outputs
 from rtbss.cli.messages import complain
-from rtbss.cli.setup import new_separator, plan_from, settings_from
+from rtbss.cli.setup import channels_from, new_separator, plan_from, settings_from
 from rtbss.cli.signals import stop_on_signals
 from rtbss.errors import RtbssError
 from rtbss.text import clock, wrote
@@ -28,10 +28,11 @@ _SILENT_POLLS = 10  # a second
 
 
 def run(args: Namespace) -> None:
-    settings, plan = settings_from(args), plan_from(args)
+    channels = channels_from(args) or list(range(1, (args.talkers or 2) + 1))
+    settings, plan = settings_from(args, len(channels)), plan_from(args, len(channels))
     if plan.path and plan.path != STDOUT and plan.path.suffix.lower() != ".wav":
         raise RtbssError(f"cannot record to {plan.path}: only WAV survives a crash or a power cut: name it .wav")
-    source, microphones = portaudio.find_microphones(args.device, args.channels)
+    source, microphones = portaudio.find_microphones(args.device, channels)
     listener = None if args.output_device is None else portaudio.find(args.output_device, output=True)
     rate = args.rate or source.own_rate()
     plan.check(rate, [], args.force)
@@ -40,7 +41,7 @@ def run(args: Namespace) -> None:
     from rtbss.audio.devices.live import Live, Wiring
     from rtbss.cli.console import Console
 
-    wiring = Wiring(source, microphones, listener, [plan.talkers[0], plan.talkers[-1]], args.block)
+    wiring = Wiring(source, microphones, listener, plan.talkers, args.block)
     piped = plan.path == STDOUT
     with separator, contextlib.closing(Live(separator, wiring)) as live:
         stop = stop_on_signals()

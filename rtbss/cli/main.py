@@ -6,7 +6,7 @@ import os
 import sys
 
 from rtbss.audio.files.stdout import discard_output, is_closed_pipe
-from rtbss.cli.arguments import parser
+from rtbss.cli.arguments import parse
 from rtbss.cli.messages import INTERRUPTED, complain
 from rtbss.errors import ReaderGoneError, RtbssError
 
@@ -16,7 +16,7 @@ def main(argv: list[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # a name or a meter must not crash a terminal that cannot show it
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin beside the audio thread
-    args = parser().parse_args(argv)
+    args = parse(sys.argv[1:] if argv is None else argv)
     try:
         status = importlib.import_module(f"rtbss.cli.{args.command}").run(args)
         sys.stdout.flush()

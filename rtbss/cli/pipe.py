@@ -7,16 +7,24 @@ from rtbss.audio.files.pcm import read_frames
 from rtbss.audio.files.stdout import STDOUT
 from rtbss.audio.outputs import Outputs, Plan
 from rtbss.cli.messages import complain
-from rtbss.cli.setup import new_separator, settings_from
+from rtbss.cli.setup import channels_from, new_separator, settings_from
 from rtbss.cli.signals import interrupt_on_signals
 from rtbss.errors import RtbssError
 
 
 def run(args: Namespace) -> None:
-    settings = settings_from(args)
-    plan = Plan(STDOUT, talker=args.talker, rate=args.output_rate, sample_format=args.format)
+    columns = [channel - 1 for channel in channels_from(args) or range(1, (args.talkers or 2) + 1)]
+    settings = settings_from(args, len(columns))
+    plan = Plan(
+        STDOUT,
+        talker=args.talker,
+        rate=args.output_rate,
+        sample_format=args.format,
+        microphones=len(columns),
+        outputs=settings.outputs,
+    )
     if os.isatty(0):
-        raise RtbssError("standard input is a terminal: pipe raw stereo PCM in, from ffmpeg, sox or arecord")
+        raise RtbssError("standard input is a terminal: pipe raw PCM in, from ffmpeg, sox or arecord")
     plan.check(args.rate, [], force=False)
     interrupt_on_signals()
     with new_separator(args.rate, settings, args.background) as separator, Outputs(plan, args.rate) as outputs:
@@ -24,8 +32,8 @@ def run(args: Namespace) -> None:
 
         feed = Feed(separator, outputs)
         try:
-            for frames in read_frames(0, args.format):
-                feed.push(frames)
+            for frames in read_frames(0, args.format, max(columns) + 1):
+                feed.push(frames[:, columns])
         except RtbssError:  # a last frame that is cut short must not cost those before it
             feed.finish()
             raise

@@ -33,7 +33,7 @@ def play_through(
     with separator, Outputs(plan, rate) as outputs, console:
         feed, started, done = Feed(separator, outputs), time.monotonic(), 0
         try:
-            for frames in _steps(pieces, step):
+            for frames in _steps(pieces, step, separator.microphones):
                 done += len(frames)
                 while (
                     args.speed
@@ -62,8 +62,8 @@ def play_through(
     return INTERRUPTED if stop.is_set() and not console.quit_by_key else 0
 
 
-def _steps(pieces: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
-    held = np.zeros((0, 2), np.float32)
+def _steps(pieces: Iterable[np.ndarray], size: int, channels: int) -> Iterator[np.ndarray]:
+    held = np.zeros((0, channels), np.float32)
     try:
         for piece in pieces:
             held = np.concatenate([held, piece])

@@ -47,7 +47,7 @@ def draw_curves(curves: dict[Path, np.ndarray], path: Path) -> None:
         for file, curve in curves.items():
             # The space keeps matplotlib from hiding a name that starts with an underscore.
             axis.plot(curve[:, 0], curve[:, column], ".-", label=f" {printable(file)}")
-        axis.set(title=f"{title}, the mean of both talkers", xlabel="seconds")
+        axis.set(title=f"{title}, the mean of the talkers", xlabel="seconds")
     figure.axes[0].set_ylabel("dB")
     _save(figure, path)
 

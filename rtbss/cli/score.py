@@ -22,11 +22,9 @@ def run(args: Namespace) -> None:
     rows, curves = [], {}
     for file in args.files:
         outputs, rate = read_whole(file, complain)
-        if outputs.shape[1] != 2:
-            raise RtbssError(
-                f"{file} has {outputs.shape[1]} channels: give both outputs in one file, as written without --split"
-            )
-        images = references_at(rate)[: len(outputs)]
+        if outputs.shape[1] < 2:
+            raise RtbssError(f"{file} has 1 channel: give all outputs in one file, as written without --split")
+        images = references_at(rate, outputs=outputs.shape[1], talkers=args.talkers)[: len(outputs)]
         outputs, start = outputs[: len(images)], round(args.start * rate)
         if start and start >= len(outputs):
             raise RtbssError(f"{file} ends after {len(outputs) / rate:.1f} s: give an earlier --start")

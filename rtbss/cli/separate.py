@@ -93,7 +93,6 @@ def _tell(job: Job, result: Outcome | RtbssError, as_json: bool) -> int:
         if as_json:
             print(json.dumps(fields | {"error": str(result)}), flush=True)
         return _FAILED
-    outputs = list(map(str, job.outputs))
-    line = printable(f"{job.name}: {result.summary} {wrote(outputs)}")
-    print(json.dumps(fields | {"outputs": outputs} | result._asdict()) if as_json else line, flush=True)
+    line = printable(f"{job.name}: {result.summary} {wrote(result.outputs)}")
+    print(json.dumps(fields | result.fields) if as_json else line, flush=True)
     return 0 if result.separated else _UNCHANGED

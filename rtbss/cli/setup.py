@@ -8,20 +8,30 @@ from typing import TYPE_CHECKING, Any
 
 from rtbss.audio.outputs import Plan
 from rtbss.cli.messages import complain
+from rtbss.errors import RtbssError
 from rtbss.settings import Settings
 
 if TYPE_CHECKING:
     from rtbss.separator import Separator
 
 
-def settings_from(args: Namespace) -> Settings:
+def channels_from(args: Namespace) -> list[int] | None:
+    """As users count them, if they have chosen."""
+    if args.channels and args.microphones not in (None, len(args.channels)):
+        raise RtbssError(f"--channels names {len(args.channels)} microphones, not {args.microphones}: give one flag")
+    return args.channels or (list(range(1, args.microphones + 1)) if args.microphones else None)
+
+
+def settings_from(args: Namespace, microphones: int) -> Settings:
     options = {field.name: getattr(args, field.name) for field in fields(Settings)}
     options["initial"] = args.initial and [args.initial[:2], args.initial[2:]]
+    options["microphones"] = microphones
     return Settings(**options)
 
 
-def plan_from(args: Namespace) -> Plan:
-    return Plan(args.output, args.split, getattr(args, "raw", False), args.talker, args.output_rate, args.format)
+def plan_from(args: Namespace, microphones: int) -> Plan:
+    shape = args.talker, args.output_rate, args.format, microphones, args.talkers or microphones
+    return Plan(args.output, args.split, getattr(args, "raw", False), *shape)
 
 
 def new_separator(rate: int, settings: Settings, background: bool) -> "Separator":

@@ -1,121 +1,125 @@
 """The causal FIR that is nearest to a wanted frequency response, by preconditioned conjugate gradients.
 
-Cutting the response short would spoil its nulls. Here the error is weighted in each bin by a 2x2 Hermitian matrix,
-so that it goes where it does least harm. Such a matrix is stored as four rows: its two diagonal entries, and the
-real and imaginary parts of the entry above the diagonal.
+Cutting the response short would spoil its nulls. Here the error e in each bin counts as e R eᴴ, for a Hermitian R,
+so that it goes where it does least harm. The filters of one output are paired, as `fourier` has it.
 """
 
 import numpy as np
 
-from rtbss.dsp.fourier import pack, packed, transform, unpacked
-from rtbss.runtime.jit import inlined, kernel, summing
+from rtbss.dsp import matrices
+from rtbss.dsp.fourier import set_packed, transform, unpacked
+from rtbss.runtime.jit import inlined, kernel, realtime
+from rtbss.runtime.simd import WIDTH, aligned_zeros, load, load_complex, spread, store, store_complex, total
 
-_NEIGHBOURS = np.float32(0.15)  # each one's share in the smoothing, which saves about one step in eight
 
+def fit_causal(goal: np.ndarray, weights: np.ndarray, taps: int, steps: int, start: np.ndarray | None) -> np.ndarray:
+    """One output's filters (inputs, taps) for `goal` (inputs, bins) complex64, with half as many bins as its window.
 
-@kernel
-def fit_causal(goal: np.ndarray, weights: np.ndarray, taps: int, steps: int, start: np.ndarray) -> np.ndarray:
-    """Filters (2 outputs, 2 microphones, taps) for `goal` (2, 2, bins) complex64 and `weights` (2, 4, bins) float32.
-
-    Each output starts from `start`, which may have no taps, or from the goal cut short, whichever fits better.
+    `weights` (groups, inputs, inputs, 16) hold each R, packed. It begins from the filters `start` or from the goal cut
+    short, whichever fits better.
     """
-    wanted, filters = pack(goal, 2 * (goal.shape[-1] - 1)), np.empty((2, 2, taps), np.float32)
-    for k in range(2):
-        found, residual = _best_start(wanted[k : k + 1], weights[k], start[k], taps)
-        _descend(found, residual, weights[k], taps, steps)
-        for n in range(taps):
-            filters[k, 0, n], filters[k, 1, n] = found[0, n].real, found[0, n].imag
-    return filters
-
-
-@kernel
-def _best_start(wanted: np.ndarray, weights: np.ndarray, start: np.ndarray, taps: int) -> tuple[np.ndarray, np.ndarray]:
-    """One output's pair of filters as a complex signal (1, size), and its weighted error in time."""
-    starts = np.zeros((2 if start.shape[1] else 1, wanted.shape[1]), np.complex64)
-    transform(wanted, starts[:1], False)
-    starts[0, taps:] = 0
-    for n in range(min(taps, start.shape[1])):
-        starts[1, n] = complex(start[0, n], start[1, n])
-    errors, best, least = np.empty_like(starts), 0, np.inf
-    transform(starts, errors, True)
-    for number in range(len(starts)):
-        for f in range(errors.shape[1]):
-            errors[number, f] = wanted[0, f] - errors[number, f]
-        misfit = _weigh(weights, errors[number])
-        if misfit < least:
-            best, least = number, misfit
-    residual = errors[best : best + 1]
+    inputs, pairs, size = len(goal), (len(goal) + 1) // 2, 2 * goal.shape[1]
+    wanted, found, residual, other, other_residual = np.zeros((5, pairs, size + WIDTH), np.complex64)
+    room, inverse = aligned_zeros(2 * pairs, 2, WIDTH), np.empty_like(weights)
+    _pack(goal, wanted)
+    transform(wanted, found, False)
+    found[:, taps:] = 0
+    misfit = _misfit(found, wanted, weights, residual, room)
+    if start is not None:
+        kept = min(taps, start.shape[1])
+        other.real[:, :kept], other.imag[: inputs // 2, :kept] = start[::2, :kept], start[1::2, :kept]
+        if _misfit(other, wanted, weights, other_residual, room) < misfit:
+            found, residual = other, other_residual
     transform(residual, residual, False)
-    residual[0, taps:] = 0
-    return starts[best : best + 1], residual
+    residual[:, taps:] = 0
+    _invert(weights, inverse)
+    _descend(found, residual, weights, inverse, taps, steps, room)
+    return np.stack([found.real[:, :taps], found.imag[:, :taps]], 1).reshape(-1, taps)[:inputs]
+
+
+@realtime
+def _pack(goal: np.ndarray, spectra: np.ndarray) -> None:
+    for pair in range(len(spectra)):
+        for f in range(0, goal.shape[1], WIDTH):
+            second = load_complex(goal, (2 * pair + 1, f)) if 2 * pair + 1 < len(goal) else (spread(0), spread(0))
+            set_packed(spectra, pair, f, load_complex(goal, (2 * pair, f)) + second)
+
+
+def _misfit(filters: np.ndarray, wanted: np.ndarray, weights: np.ndarray, error: np.ndarray, room: np.ndarray) -> float:
+    """Also leaves the weighted `error`."""
+    transform(filters, error, True)
+    return _weigh(weights, np.subtract(wanted, error, out=error), room)
 
 
 @kernel
-def _descend(filters: np.ndarray, residual: np.ndarray, weights: np.ndarray, taps: int, steps: int) -> None:
-    direction, work, inverse = np.zeros_like(filters), np.empty_like(filters), _preconditioner(weights)
-    moved, left = filters[0].view(np.float32), residual[0].view(np.float32)
-    along, latest = direction[0].view(np.float32), work[0].view(np.float32)
-    alignment = 0.0
+def _descend(
+    filters: np.ndarray,
+    residual: np.ndarray,
+    weights: np.ndarray,
+    inverse: np.ndarray,
+    taps: int,
+    steps: int,
+    room: np.ndarray,
+) -> None:
+    direction, work, alignment = np.zeros(filters.shape, np.complex64), np.empty(filters.shape, np.complex64), 0.0
     for step in range(steps):
         transform(residual, work, True)
-        earlier, alignment = alignment, _weigh(inverse, work[0])
+        earlier, alignment = alignment, _weigh(inverse, work, room)
         transform(work, work, False)
-        keep = np.float32(alignment / earlier if earlier > 0 else 0)
-        for n in range(2 * taps):
-            along[n] = latest[n] + keep * along[n]
+        _blend(direction, alignment / earlier if earlier > 0 else 0, work, 1.0, taps)
         transform(direction, work, True)
-        curvature = _weigh(weights, work[0])
-        length = np.float32(alignment / curvature if curvature > 0 else 0)
-        for n in range(2 * taps):
-            moved[n] += length * along[n]
+        curvature = _weigh(weights, work, room)
+        length = alignment / curvature if curvature > 0 else 0
+        _blend(filters, 1.0, direction, length, taps)
         if step < steps - 1:
             transform(work, work, False)
-            for n in range(2 * taps):
-                left[n] -= length * latest[n]
-
-
-@summing
-def _weigh(weights: np.ndarray, spectrum: np.ndarray) -> float:
-    """Multiplies a packed pair of spectra by the matrices, in place, and returns its weighted energy."""
-    half, energy = len(spectrum) // 2, np.float32(0)
-    # With the upper half turned around, as whole words, the loop vectorizes.
-    upper, words = spectrum[half:].view(np.int64), np.empty(half, np.int64)
-    for f in range(1, half):
-        words[f] = upper[np.uint64(half - f)]
-    mirrors = words.view(np.complex64)
-    for f in range(1, half):
-        spectrum[f], mirrors[f], more = _weighed(weights, f, spectrum[f], mirrors[f])
-        energy += more + more
-    for f in range(1, half):
-        upper[np.uint64(half - f)] = words[f]
-    for f in 0, half:  # which are their own mirror images
-        own, mirrored, more = _weighed(weights, f, spectrum[f], spectrum[f])
-        spectrum[f] = (own + mirrored) * np.float32(0.5)
-        energy += more
-    return float(energy)
+            _blend(residual, 1.0, work, -length, taps)
 
 
 @inlined
-def _weighed(weights: np.ndarray, f: int, own: complex, mirror: complex) -> tuple[complex, complex, float]:
-    a, d, real, imaginary = weights[0, f], weights[1, f], weights[2, f], weights[3, f]
-    u, v = unpacked(own, mirror)
-    p = complex(a * u.real + real * v.real - imaginary * v.imag, a * u.imag + real * v.imag + imaginary * v.real)
-    q = complex(d * v.real + real * u.real + imaginary * u.imag, d * v.imag + real * u.imag - imaginary * u.real)
-    own, mirror = packed(p, q)
-    return own, mirror, (u.real * p.real + u.imag * p.imag) + (v.real * q.real + v.imag * q.imag)
+def _blend(signals: np.ndarray, kept: float, others: np.ndarray, added: float, taps: int) -> None:
+    for row in range(len(signals)):
+        for n in range(0, taps, WIDTH):
+            own, other = load_complex(signals, (row, n)), load_complex(others, (row, n))
+            store_complex(signals, (row, n), own[0] * kept + other[0] * added, own[1] * kept + other[1] * added)
+
+
+@realtime
+def _weigh(weights: np.ndarray, spectra: np.ndarray, room: np.ndarray) -> float:
+    """Turns each bin's row e into e R, in place, and returns the sum of e R eᴴ."""
+    inputs, energy = weights.shape[1], spread(0)
+    for group in range(len(weights)):
+        for pair in range(len(spectra)):
+            parts = unpacked(spectra, pair, group * WIDTH)
+            for part in range(4):
+                store(room, (2 * pair + part // 2, part % 2), parts[part])
+        for pair in range(len(spectra)):
+            first = _column(weights, group, room, 2 * pair)
+            second = _column(weights, group, room, 2 * pair + 1) if 2 * pair + 1 < inputs else (spread(0), spread(0))
+            energy += (first[0] * load(room, (2 * pair, 0)) + first[1] * load(room, (2 * pair, 1))) + (
+                second[0] * load(room, (2 * pair + 1, 0)) + second[1] * load(room, (2 * pair + 1, 1))
+            )
+            set_packed(spectra, pair, group * WIDTH, first + second)
+    return float(total(energy))
+
+
+@inlined
+def _column(weights: np.ndarray, group: int, errors: np.ndarray, n: int) -> tuple:
+    own = load(weights, (group, n, n))
+    real, imaginary = own * load(errors, (n, 0)), own * load(errors, (n, 1))
+    for m in range(weights.shape[1]):
+        if m != n:
+            a, b = load(weights, (group, min(m, n), max(m, n))), load(weights, (group, max(m, n), min(m, n)))
+            b = b if m < n else 0 - b
+            real += load(errors, (m, 0)) * a - load(errors, (m, 1)) * b
+            imaginary += load(errors, (m, 0)) * b + load(errors, (m, 1)) * a
+    return real, imaginary
 
 
 @kernel
-def _preconditioner(weights: np.ndarray) -> np.ndarray:
-    """The inverse of the weights, smoothed a little, since the taps cannot resolve single bins."""
-    inverse = np.empty_like(weights)
-    for part in range(4):
-        row, smooth = weights[part], inverse[part]
-        smooth[0], smooth[-1] = row[0], row[-1]
-        for f in range(len(row) - 2):
-            smooth[f + 1] = (row[f] + row[f + 2]) * _NEIGHBOURS + row[f + 1] * (np.float32(1 - 2 * _NEIGHBOURS))
-    a, d, real, imaginary = inverse[0], inverse[1], inverse[2], inverse[3]
-    for f in range(len(a)):
-        scale = np.float32(1) / (a[f] * d[f] - real[f] * real[f] - imaginary[f] * imaginary[f])
-        a[f], d[f], real[f], imaginary[f] = d[f] * scale, a[f] * scale, -real[f] * scale, -imaginary[f] * scale
-    return inverse
+def _invert(weights: np.ndarray, inverse: np.ndarray) -> None:
+    matrix = np.empty((weights.shape[1], weights.shape[1], 2, WIDTH))
+    for group in range(len(weights)):
+        matrices.unpack(weights[group], matrix)
+        matrices.invert(matrix)
+        matrices.pack(matrix, inverse[group])

@@ -6,7 +6,6 @@ from scipy import fft
 _FINER = 8  # delays are tried at this many times the sample rate
 _CLEAR = 10  # times a correlation's RMS; chance reaches 5
 _LONGEST_SECONDS = 0.01  # between two microphones
-_LEAST_WINDOW_SECONDS = 0.064
 _HIGHEST_HZ = 8000
 
 
@@ -28,11 +27,3 @@ def lag_seconds(cross: np.ndarray, bin_hz: float) -> float:
     size = 2 * _FINER * len(cross)
     reach = round(_LONGEST_SECONDS * size * bin_hz)
     return float(np.roll(_matches(cross, size), reach)[: 2 * reach + 1].argmax() - reach) / (size * bin_hz)
-
-
-def talker_delays(filters: np.ndarray, rate: int) -> tuple[float, float]:
-    """For each output of `filters` (2, 2, taps): seconds by which its talker is later at the second microphone."""
-    size = fft.next_fast_len(max(filters.shape[-1], round(_LEAST_WINDOW_SECONDS * rate)), real=True)
-    # The row that cancels a talker holds the ratio between their two paths.
-    first, second = (lag_seconds(-u * v.conj(), rate / size) for u, v in fft.rfft(filters[::-1], size)[..., :-1])
-    return first, second

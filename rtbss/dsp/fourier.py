@@ -1,62 +1,45 @@
 """FFTs inside kernels, through rocket-fft.
 
-Signals come in pairs here, so each pair is one complex signal, first + i second. That takes a third less time than
-two real transforms.
+Each two real signals are one complex signal, first + i second, which takes a third less time than two real
+transforms. Such signals are rows of `size` + 16 values: the place after the last lets bin 0 have a mirror image.
 """
 
 import numpy as np
 from rocket_fft import c2c
 
 from rtbss.runtime.jit import inlined, kernel
+from rtbss.runtime.simd import WIDTH, flipped, load_complex, store_complex
 
 
 @kernel
 def transform(signals: np.ndarray, out: np.ndarray, forward: bool) -> None:
-    """Of each row of `signals` (count, size) complex64, into `out`, which may be the same array."""
-    c2c(signals, out, np.ones(1, np.int64), forward, 1.0 if forward else 1 / signals.shape[1], 1)
+    """Of each row of `signals` complex64, into `out`, which may be the same array."""
+    size = signals.shape[1] - WIDTH
+    if not forward:
+        for row in range(len(signals)):  # real signals have no imaginary part at bin 0, and we leave out the last
+            signals[row, 0], signals[row, size // 2] = (signals[row, 0] + signals[row, size]) * 0.5, 0
+    c2c(signals[:, :size], out[:, :size], np.ones(1, np.int64), forward, 1.0 if forward else 1 / size, 1)
+    for row in range(len(signals)):
+        out[row, size] = out[row, 0]
 
 
 @inlined
-def unpacked(own: complex, mirror: complex) -> tuple[complex, complex]:
-    """Both spectra of a pair at one bin, from the complex signal's at that bin and at its negative."""
-    half = np.float32(0.5)
-    first = complex((own.real + mirror.real) * half, (own.imag - mirror.imag) * half)
-    return first, complex((own.imag + mirror.imag) * half, (mirror.real - own.real) * half)
+def unpacked(spectra: np.ndarray, row: int, first_bin: int) -> tuple:
+    """Sixteen bins of both signals in a row: real and imaginary, the first signal first."""
+    real, imaginary = load_complex(spectra, (row, first_bin))
+    mirror = load_complex(spectra, (row, spectra.shape[1] - 2 * WIDTH + 1 - first_bin))
+    mirror_real, mirror_imaginary = flipped(mirror[0]), flipped(mirror[1])
+    return (
+        (real + mirror_real) * 0.5,
+        (imaginary - mirror_imaginary) * 0.5,
+        (imaginary + mirror_imaginary) * 0.5,
+        (mirror_real - real) * 0.5,
+    )
 
 
 @inlined
-def packed(first: complex, second: complex) -> tuple[complex, complex]:
+def set_packed(spectra: np.ndarray, row: int, first_bin: int, parts: tuple) -> None:
     """The reverse of `unpacked`."""
-    own = complex(first.real - second.imag, first.imag + second.real)
-    return own, complex(first.real + second.imag, second.real - first.imag)
-
-
-@kernel
-def spectra_of(pairs: np.ndarray, size: int, bins: int) -> np.ndarray:
-    """The first `bins` (count, 2, bins) of `pairs` (count, 2, at most `size` samples) float32."""
-    signals, spectra = np.empty((len(pairs), size), np.complex64), np.empty((len(pairs), 2, bins), np.complex64)
-    for number in range(len(pairs)):
-        signal, first, second = signals[number], pairs[number, 0], pairs[number, 1]
-        for n in range(len(first)):
-            signal[n] = complex(first[n], second[n])
-        signal[len(first) :] = 0
-    transform(signals, signals, True)
-    for number in range(len(pairs)):
-        signal, first, second = signals[number], spectra[number, 0], spectra[number, 1]
-        first[0], second[0] = unpacked(signal[0], signal[0])
-        for f in range(1, bins):
-            first[f], second[f] = unpacked(signal[f], signal[np.uint64(size - f)])
-    return spectra
-
-
-@kernel
-def pack(spectra: np.ndarray, size: int) -> np.ndarray:
-    """The complex signals' spectra (count, size), from the pairs' (count, 2, bins). Higher bins are zero."""
-    whole = np.zeros((len(spectra), size), np.complex64)
-    for number in range(len(spectra)):
-        signal, first, second = whole[number], spectra[number, 0], spectra[number, 1]
-        for f in range(1, len(first)):
-            signal[f], signal[np.uint64(size - f)] = packed(first[f], second[f])
-        for f in range(0, len(first), size // 2):
-            signal[f] = complex(first[f].real, second[f].real)
-    return whole
+    store_complex(spectra, (row, first_bin), parts[0] - parts[3], parts[1] + parts[2])
+    mirror = spectra.shape[1] - 2 * WIDTH + 1 - first_bin
+    store_complex(spectra, (row, mirror), flipped(parts[0] + parts[3]), flipped(parts[2] - parts[1]))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtbss.runtime.jit import inlined, realtime, summing
+from rtbss.runtime.jit import inlined, realtime
 
 TONES_HZ = (0, 50, 60)
 _WIDTH_HZ = 8  # of each notch: it settles in a tick, and no voice reaches it
@@ -44,15 +44,18 @@ def cancel(notches: Notches, heard: np.ndarray, out: np.ndarray, count: int) -> 
 
 
 class HumFilter:
-    def __init__(self, rate: int) -> None:
-        self._notches = new_notches(rate, 2)
-        self._powers = np.zeros((_BLOCKS, 2, len(TONES_HZ) + 1))  # the last column is all that remains
+    def __init__(self, rate: int, channels: int) -> None:
+        self._notches = new_notches(rate, channels)
+        self._powers = np.zeros((_BLOCKS, channels, len(TONES_HZ) + 1))  # the last column is all that remains
         self._count = 0
 
     def clean(self, frames: np.ndarray) -> np.ndarray:
-        """Takes the next (frames, 2), and returns them without hum as (2, frames)."""
+        """Takes the next (frames, channels), and returns them without hum as (channels, frames)."""
         block = frames.T.astype(np.float32, order="C")
-        _clean(self._notches, block, self._powers[self._count % _BLOCKS])
+        silent, powers = ~block.any(1), self._powers[self._count % _BLOCKS]
+        cancel(self._notches, block, block, block.shape[1])
+        block[silent] = self._notches.phasors[silent] = 0  # the notches' ringing must not pass for a signal
+        powers[:, :-1], powers[:, -1] = abs(self._notches.phasors) ** 2, np.vecdot(block, block) / block.shape[1]
         self._count += 1
         return block
 
@@ -68,21 +71,6 @@ class HumFilter:
         return tuple(hz for hz, found in zip(TONES_HZ, steady.any(0), strict=True) if found)
 
 
-@summing
-def _clean(notches: Notches, block: np.ndarray, powers: np.ndarray) -> None:
-    silent = not block[0].any(), not block[1].any()
-    cancel(notches, block, block, block.shape[1])
-    for channel in range(2):
-        if silent[channel]:  # the notches' ringing must not pass for a signal
-            block[channel] = notches.phasors[channel] = 0
-        rest = 0.0
-        for sample in block[channel]:
-            rest += sample * sample
-        for tone in range(3):
-            powers[channel, tone] = abs(notches.phasors[channel, tone]) ** 2
-        powers[channel, 3] = rest / block.shape[1]
-
-
 @inlined
 def _follow(sample: float, phasors: tuple, fifty: complex, sixty: complex, speed: float) -> tuple:
     rest = (sample - phasors[0].real) - (phasors[1].real + phasors[2].real)
@@ -94,7 +82,7 @@ def _follow(sample: float, phasors: tuple, fifty: complex, sixty: complex, speed
 
 
 def without_tones(filters: np.ndarray, tones: tuple[int, ...], rate: int, taps: int) -> np.ndarray:
-    """`filters` (2, 2, at most `taps`), changed only around `tones` so that their response there is zero."""
+    """`filters` of at most `taps`, changed only around `tones` so that their response there is zero."""
     if not tones:
         return filters
     probes, cures = _notches(tones, rate, taps)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtbss.runtime.jit import inlined
+from rtbss.runtime.jit import realtime
 
 HEADROOM = 3.0  # 9.5 dB over the input's fading peak: a talker freed of a cancelling rival may need 6 dB
 _PEAK_SECONDS = 0.06  # fades faster than any room's echo, so a peak half a second old counts for nothing
@@ -17,26 +17,26 @@ class Limiter(NamedTuple):
     fade: float
     release: float
     peak: np.ndarray  # (1,)
-    gains: np.ndarray  # (2,)
+    gains: np.ndarray  # (outputs,)
 
 
-def new_limiter(rate: int) -> Limiter:
-    return Limiter(math.exp(-1 / (_PEAK_SECONDS * rate)), 1 / (_RELEASE_SECONDS * rate), np.zeros(1), np.ones(2))
+def new_limiter(rate: int, outputs: int) -> Limiter:
+    return Limiter(math.exp(-1 / (_PEAK_SECONDS * rate)), 1 / (_RELEASE_SECONDS * rate), np.zeros(1), np.ones(outputs))
 
 
-@inlined
-def limit(limiter: Limiter, heard: np.ndarray, out: np.ndarray, count: int) -> None:
-    """Lowers `out` (2, frames) in place where it passes the headroom over `heard`, the input aligned with it."""
-    peak, first, second = limiter.peak[0], limiter.gains[0], limiter.gains[1]
-    for n in range(count):
-        peak = max(peak * limiter.fade, max(abs(heard[0, n]), abs(heard[1, n]), _SILENCE))
-        first = _next_gain(first + limiter.release, out[0, n], HEADROOM * peak)
-        second = _next_gain(second + limiter.release, out[1, n], HEADROOM * peak)
-        out[0, n] *= first
-        out[1, n] *= second
-    limiter.peak[0], limiter.gains[0], limiter.gains[1] = peak, first, second
-
-
-@inlined
-def _next_gain(wanted: float, sample: float, ceiling: float) -> float:
-    return min(wanted, min(1.0, ceiling / (abs(sample) + _SILENCE)))
+@realtime
+def limit(limiter: Limiter, heard: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
+    """Lowers those columns of `out` where they pass the headroom over `heard`, the input aligned with it."""
+    peak = limiter.peak[0]
+    for n in range(np.uint64(start), np.uint64(stop)):
+        loudest = _SILENCE
+        for m in range(len(heard)):
+            loudest = max(loudest, abs(heard[m, n]))
+        peak = max(peak * limiter.fade, loudest)
+        for k in range(len(out)):
+            if limiter.gains[k] < 1 or abs(out[k, n]) > HEADROOM * peak:
+                limiter.gains[k] = min(
+                    limiter.gains[k] + limiter.release, 1.0, HEADROOM * peak / (abs(out[k, n]) + _SILENCE)
+                )
+                out[k, n] *= limiter.gains[k]
+    limiter.peak[0] = peak

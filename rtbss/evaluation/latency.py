@@ -12,10 +12,10 @@ import soxr
 from rtbss.audio.devices.simulated import SimulatedCard
 from rtbss.dsp.delays import arrival
 from rtbss.evaluation import scenes
-from rtbss.evaluation.truth import energies, sir_db
+from rtbss.evaluation.truth import energies, microphones, sir_db
 from rtbss.separator import Separator
 
-SEPARATED_DB = 10  # of SIR over the microphones', as a mean of both outputs
+SEPARATED_DB = 10  # of SIR over the microphones', as a mean of the outputs
 SAFE_SHARE = 0.5  # of the deadline; the driver and other programs need the rest
 _SCENE_SECONDS = 12  # by then the filters have their full length
 _READING_SECONDS = 0.064
@@ -57,7 +57,7 @@ class Measurement(NamedTuple):
 
 def measure(separator: Separator, blocks: Sequence[int], seconds: float, console: Callable[[], None]) -> Measurement:
     """Has a new inline `separator` learn a scene, then runs it live for `seconds` at each of the `blocks`."""
-    rate, scene = separator.rate, _scene(separator.rate, echoes=separator.method != "kma")
+    rate, scene = separator.rate, _scene(separator)
     seconds_to_separate, outputs = _learn(separator, scene)
     delay = arrival(outputs[-rate:, 0], scene.mixture[-rate:, 0])
     separator.updater.seconds.clear()
@@ -98,8 +98,11 @@ def measure(separator: Separator, blocks: Sequence[int], seconds: float, console
     )
 
 
-def _scene(rate: int, echoes: bool) -> scenes.Scene:
-    responses = scenes.seats("room")[:2] if echoes else np.array(_GAINS)[:, None]
+def _scene(separator: Separator) -> scenes.Scene:
+    """Everyone talks throughout, which costs most."""
+    talkers, count, rate = separator.talkers, separator.microphones, separator.rate
+    seats = [seat[:, :count] for seat in scenes.seats(scenes.room_for(None, talkers, count))[:talkers]]
+    responses = np.array(_GAINS)[:, None] if separator.method == "kma" else seats
     images = [scenes.image(scenes.voice(k, _SCENE_SECONDS), response) for k, response in enumerate(responses)]
     return scenes.mix([soxr.resample(image, scenes.RATE, rate) for image in images])
 
@@ -109,9 +112,9 @@ def _learn(separator: Separator, scene: scenes.Scene) -> tuple[float | None, np.
     step, judged = round(_READING_SECONDS * separator.rate), _JUDGED_SECONDS * separator.rate
 
     def mean_sir(filters: np.ndarray) -> float:
-        return float(np.mean(sir_db(energies(filters, scene.images, judged, 2 * judged))))
+        return float(np.mean([sir or 0 for sir in sir_db(energies(filters, scene.images, judged, 2 * judged))]))
 
-    goal, found, outputs = mean_sir(np.eye(2)[..., None]) + SEPARATED_DB, None, []
+    goal, found, outputs = mean_sir(microphones(separator)) + SEPARATED_DB, None, []
     for start in range(0, len(scene.mixture), step):
         outputs.append(separator.process(scene.mixture[start : start + step]))
         if found is None and (status := separator.status()).method != "input" and mean_sir(status.filters) >= goal:

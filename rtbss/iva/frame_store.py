@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rtbss.dsp.spectra import Grid, cross_spectra
+from rtbss.dsp.stft import Grid, fill
 from rtbss.iva.source_model import Frames, leveled
 from rtbss.runtime.simd import WIDTH, aligned_zeros
 
@@ -15,36 +15,40 @@ _BANG_TICKS = 8  # what is far louder than all but this many blocks is no speech
 @dataclass(frozen=True, eq=False)
 class SpeechBlock:
     number: int  # of those in which someone spoke
-    ticks: tuple[np.ndarray, ...]  # its tick and those before it, each (2, samples); shared between blocks
+    ticks: tuple[np.ndarray, ...]  # its tick and those before it, each (microphones, samples); shared between blocks
     reference: float  # the energy of the loudest recent tick. Against it, a change of level does not bury old blocks
-    gain: float = 1.0  # brings the second microphone to its present gain
+    gains: np.ndarray | None = None  # bring the microphones to their present gains
 
-    def with_gain(self, change: float) -> "SpeechBlock":
-        return replace(self, gain=self.gain * change, reference=self.reference * (1 + change**2) / 2)
+    def with_gains(self, change: np.ndarray) -> "SpeechBlock":
+        gains = change if self.gains is None else self.gains * change
+        return replace(self, gains=gains, reference=self.reference * float(np.square(change).mean()))
+
+    def of(self, channels: tuple[int, ...]) -> "SpeechBlock":
+        if len(channels) == len(self.ticks[0]):
+            return self
+        return replace(self, ticks=tuple(tick[list(channels)] for tick in self.ticks))
 
     def audio(self, least_samples: int) -> np.ndarray:
-        """(2, samples), up to the block's end."""
+        """(microphones, samples), up to the block's end."""
         audio = np.concatenate(self.ticks[-least_samples // self.ticks[0].shape[1] :], axis=1)
-        if self.gain != 1:
-            audio[1] *= self.gain
-        return audio
+        return audio if self.gains is None else audio * self.gains[:, None]
 
 
 class FrameStore:
-    """Moments as frames of one window size. Whoever adds them says which ones make room."""
+    """Blocks as frames of one window size. Whoever adds them says which ones make room."""
 
-    def __init__(self, grid: Grid, tick: int, capacity: int) -> None:
+    def __init__(self, grid: Grid, tick: int, microphones: int, capacity: int) -> None:
         self.grid = grid
         self.blocks: list[SpeechBlock] = []
         self._tick, self._hop = tick, grid.size // _OVERLAP
-        self._spectra = aligned_zeros(capacity, tick // self._hop, grid.groups, 4, WIDTH)
+        self._spectra = aligned_zeros(capacity, tick // self._hop, grid.groups, microphones, 2, WIDTH)
         self._levels = np.zeros(self._spectra.shape[:2])
 
     def put(self, block: SpeechBlock, place: int) -> None:
         """In place of another, or after the last."""
         self.blocks[place : place + 1] = [block]
         audio = block.audio(self.grid.size + self._tick - self._hop)
-        cross_spectra(audio, self._hop, self.grid, self._spectra[place], self._levels[place])
+        fill(audio, self.grid.window, self._hop, self._spectra[place], self._levels[place])
         self._levels[place] /= block.reference
 
     def last_frame(self, place: int) -> np.ndarray:
@@ -57,9 +61,9 @@ class FrameStore:
         self.blocks[place] = self.blocks[last]
         self.blocks.pop()
 
-    def frames(self, weights: np.ndarray | None = None) -> Frames:
-        """`weights` (blocks,) say how much each counts."""
+    def frames(self, weights: np.ndarray, presence: np.ndarray) -> Frames:
+        """`weights` (blocks,) say how much each counts, and `presence` (blocks, talkers) who is in it."""
         count, each = len(self.blocks), len(self._levels[0])
         spectra = self._spectra[:count].reshape(-1, *self._spectra.shape[2:])
-        weights = np.ones(count) if weights is None else weights
-        return leveled(spectra, self._levels[:count].ravel(), weights.repeat(each), _BANG_TICKS * each)
+        levels = self._levels[:count].ravel()
+        return leveled(spectra, levels, weights.repeat(each), presence.repeat(each, 0), _BANG_TICKS * each)

@@ -1,11 +1,12 @@
-"""Which talker goes to which output: the same one in every band, and the one that suits each microphone."""
+"""The permutation problem, for two outputs at a time: which bins have their talkers the other way round."""
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
 
-from rtbss.iva.source_model import Frames, output_powers
 from rtbss.runtime.jit import kernel
-from rtbss.runtime.simd import WIDTH, sqrt, store
+from rtbss.runtime.simd import WIDTH, load, sqrt, store
 
 # Neighbouring bands rise and fall together; distant ones may not, as vowels and hisses take turns.
 _NEAR_BANDS = 2.5
@@ -20,11 +21,20 @@ _BEARING_WEIGHT, _BEARING_FRAMES = 6.0, 20  # a room bends delays, so they count
 _LAST_BEARING_FRAMES = 100
 
 
+class Paths(NamedTuple):
+    """From two talkers to their two microphones, in each bin."""
+
+    first_direct: np.ndarray
+    to_first: np.ndarray
+    to_second: np.ndarray
+    second_direct: np.ndarray
+
+
 @kernel
 def swapped_bands(shares: np.ndarray, weights: np.ndarray, bearings: np.ndarray) -> np.ndarray:
-    """The bands whose share of power (frames, bands) moves against the others'. The frames have `weights`.
+    """The bands in which one output's lead in power (frames, bands) moves against that in the other bands.
 
-    `bearings` adds what `bearing_votes` says of each band.
+    The frames have `weights`, and `bearings` adds what `bearing_votes` says of each band.
     Swaps whichever run of bands most raises the agreement, until none does.
     """
     agreement, bands = _agreement(shares, weights), shares.shape[1]
@@ -81,23 +91,28 @@ def _agreement(shares: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return agreement
 
 
+def harmonic_groups(bin_hz: float) -> int:
+    """How many groups of bins `swapped_fundamentals` needs."""
+    return _HARMONICS * round(_PITCH_HZ[1] / bin_hz) // WIDTH + 1
+
+
 @kernel
-def swapped_fundamentals(frames: Frames, meters: np.ndarray, bin_hz: float) -> np.ndarray:
-    """The low bins whose share of power moves against that of their harmonics.
+def swapped_fundamentals(ones: np.ndarray, others: np.ndarray, weights: np.ndarray, bin_hz: float) -> np.ndarray:
+    """The low bins in which two outputs' shares of power (frames, bins) move against those of their harmonics.
 
     A voice's fundamental is narrower than a band, and has a valley above it, so the bands' vote can miss it.
     """
     low, high = round(_PITCH_HZ[0] / bin_hz), round(_PITCH_HZ[1] / bin_hz)
-    groups, count = _HARMONICS * high // WIDTH + 1, high - low
+    groups, count = ones.shape[1] // WIDTH, high - low
     cells = np.empty((2, groups * WIDTH), np.float32)  # each bin's share, from -1 to 1, and how much it counts
     sums = np.zeros((4, count), np.float32)
-    for t in range(len(frames.levels)):
+    for t in range(len(weights)):
         for group in range(groups):
-            first, second = output_powers(frames.spectra, t, frames.levels[t], meters, group)
+            first, second = load(ones, (t, group * WIDTH)), load(others, (t, group * WIDTH))
             store(cells, (0, group * WIDTH), (first - second) / (first + second))
             store(cells, (1, group * WIDTH), sqrt(sqrt(first + second)))
         for i in range(count):
-            own, weight, theirs = cells[0, low + i], cells[1, low + i] * frames.weights[t], np.float32(0)
+            own, weight, theirs = cells[0, low + i], cells[1, low + i] * weights[t], np.float32(0)
             for harmonic in range(2, _HARMONICS + 1):
                 theirs += cells[0, np.uint64(harmonic * (low + i))]
             sums[0, i] += weight
@@ -112,11 +127,11 @@ def swapped_fundamentals(frames: Frames, meters: np.ndarray, bin_hz: float) -> n
     return low + np.nonzero(votes < 0)[0]
 
 
-def bearing_votes(rows: np.ndarray, edges: np.ndarray, frames: float) -> np.ndarray:
+def bearing_votes(paths: Paths, edges: np.ndarray, frames: float) -> np.ndarray:
     """For each band between `edges`, in bins: how well it fits the delay between the talkers that all bands show."""
     if frames > _LAST_BEARING_FRAMES:
         return np.zeros(len(edges) - 1, np.float32)
-    phases, _, arrival = _cross_paths(rows[: edges[-1]])
+    phases, _, arrival = _cross_paths(paths)
     delay = abs(arrival).argmax()
     # A swap reverses the phase, so only its sine tells.
     votes = phases.imag * np.sin(np.float32(-np.pi * delay / len(phases)) * np.arange(len(phases), dtype=np.float32))
@@ -124,18 +139,18 @@ def bearing_votes(rows: np.ndarray, edges: np.ndarray, frames: float) -> np.ndar
     return (weight * np.sign(arrival[delay]) * np.add.reduceat(votes, edges[:-1]) / np.diff(edges)).astype(np.float32)
 
 
-def crossing(rows: np.ndarray, lowest: int) -> float:
+def crossing(paths: Paths, lowest: int) -> float:
     """Positive if each output holds the talker whom the other microphone hears louder, or sooner."""
-    _, sizes, arrival = _cross_paths(rows)
-    early, late = np.square(arrival[len(rows) + 1 :]).sum(), np.square(arrival[1 : len(rows)]).sum()
+    _, sizes, arrival = _cross_paths(paths)
+    early, late = np.square(arrival[len(sizes) + 1 :]).sum(), np.square(arrival[1 : len(sizes)]).sum()
     return float(np.log(sizes[lowest:]).mean() + (early - late) / (early + late + 1e-20))
 
 
-def _cross_paths(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _cross_paths(paths: Paths) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The product of the two cross paths over the two direct paths: its phases, its sizes, and the phases in time.
 
     It does not depend on the microphones' gains, or on a delay in one of them.
     """
-    ratio = (rows[:, 0, 1] * rows[:, 1, 0] / (rows[:, 0, 0] * rows[:, 1, 1] + 1e-20)).astype(np.complex64)
+    ratio = paths.to_first * paths.to_second / (paths.first_direct * paths.second_direct + 1e-18)
     sizes = abs(ratio) + 1e-20
-    return ratio / sizes, sizes, fft.irfft(ratio / sizes, 2 * len(rows))
+    return ratio / sizes, sizes, fft.irfft(ratio / sizes, 2 * len(sizes))

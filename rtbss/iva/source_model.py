@@ -1,16 +1,29 @@
-"""The coder's model of how loud each output is in each cell, and the covariances that it weights.
+"""How loud each output is taken to be in each cell, and the covariances that this weights.
 
 With variances r(t, f), the code length of outputs y = W x is the sum over cells and outputs of |y|² / r + log r,
 less log |det W|² for each cell. With r held, that is Σₖ wₖ Vₖ wₖᴴ - log |det W|², where Vₖ = Σₜ x xᴴ / rₖ.
-Hermitian 2x2 matrices are laid out like cross-spectra: (groups, 4, 16).
+Covariances are packed as `dsp.matrices` has it, and `rows` are (groups, talkers, microphones, real | imaginary, 16).
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 
-from rtbss.runtime.jit import inlined, kernel
-from rtbss.runtime.simd import WIDTH, aligned_zeros, larger, load, shaped, spread, sqrt, store, total
+from rtbss.dsp.stft import Grid
+from rtbss.runtime.jit import inlined, realtime
+from rtbss.runtime.simd import (
+    WIDTH,
+    aligned_zeros,
+    larger,
+    load,
+    rough_exp2,
+    rough_log2,
+    shaped,
+    spread,
+    store,
+    total,
+)
 
 # How finely the variance follows the output. Coarse models tie the bins together; the fine one is the most exact,
 # but by itself stays wherever it starts.
@@ -20,210 +33,254 @@ _FLOOR = 1e-4  # no cell is taken to be more than 40 dB under the mean
 # A cell's variance is the mean power of the bins this far to each side. Leaving out the cell and its nearest
 # neighbours keeps a wrong row from confirming itself, and is worth 0.4 dB.
 _NEAREST, _FURTHEST = 2, 4
-_QUIET = 0.3  # cells this far under the mean count half, or hiss would decide
+QUIET = 0.3  # in any judgement, cells this far under the mean count half, or hiss would decide
 _CANCELLED = 0.06  # 12 dB
-_BATCH = 8  # frames for each pass over the sums, whose traffic to the cache would otherwise set the pace
+_BATCH = 4  # frames for each microphone, in each pass over the sums. Their traffic to the cache would set the pace
 
 
 class Frames(NamedTuple):
-    spectra: np.ndarray  # (frames, groups, 4, 16), each frame at unit level
+    spectra: np.ndarray  # (frames, groups, microphones, real | imaginary, 16), each frame at unit level
     levels: np.ndarray  # (frames,) float32, with a mean near 1
     weights: np.ndarray  # (frames,) float32, with a mean of 1: how much each frame counts
+    presence: np.ndarray  # (frames, talkers) float32: the chance that each speaks
 
 
-def leveled(spectra: np.ndarray, levels: np.ndarray, weights: np.ndarray, outliers: int) -> Frames:
-    """Frames in which none is far louder than all but `outliers` of them, so that a bang cannot rule the rest."""
-    usual = np.sort(levels)[-min(outliers, (len(levels) + 1) // 2)]
+def leveled(spectra: np.ndarray, levels: np.ndarray, weights: np.ndarray, presence: np.ndarray, bangs: int) -> Frames:
+    """Frames in which none is far louder than all but that many, so that a bang cannot rule the rest."""
+    usual = np.sort(levels)[-min(bangs, (len(levels) + 1) // 2)]
     levels = np.minimum(levels, 2 * usual) if usual > 0 else levels
-    return Frames(
-        spectra, (levels / (levels.mean() + 1e-300)).astype(np.float32), (weights / weights.mean()).astype("f")
-    )
+    parts = levels / (levels.mean() + 1e-300), weights / weights.mean(), presence
+    return Frames(spectra, *(np.ascontiguousarray(part, np.float32) for part in parts))
 
 
-@kernel
 def average(frames: Frames, mean: np.ndarray) -> None:
-    """Sets `mean` to that of the frames' cross-spectra."""
-    spectra, mean = shaped(frames.spectra, (4, WIDTH)), shaped(mean, (4, WIDTH))
+    """Sets `mean` (groups, ...) to the frames' covariance."""
+    weights = aligned_zeros(len(frames.levels), 1, WIDTH)
+    weights[:] = (frames.levels * frames.weights / len(weights))[:, None, None]
     mean[:] = 0
-    for first in range(0, len(spectra), _BATCH):
-        for group in range(spectra.shape[1]):
-            sums = _cell(mean, (group,))
-            for t in range(first, min(first + _BATCH, len(spectra))):
-                sums = _plus(
-                    sums,
-                    frames.levels[t] * frames.weights[t] * np.float32(1 / len(spectra)),
-                    _cell(spectra, (t, group)),
-                )
-            _set_cell(mean, (group,), sums)
+    _average(frames.spectra, weights, mean[:, None])
 
 
-def cancelled_shares(frames: Frames, meters: np.ndarray, levels: np.ndarray, groups: int) -> np.ndarray:
-    """For each output, the share of the loud cells in the lowest `groups` where it is far under its microphone."""
-    spectra = frames.spectra[:, :groups]
-    outputs = np.einsum("tgpl,gkpl->tgkl", spectra, meters[:groups]) * levels[:, None].astype(np.float32)
-    power = spectra[:, :, :2].sum(2) * frames.levels[:, None, None]
-    loudness = power / (power + _QUIET * power.mean() + 1e-30) * frames.weights[:, None, None]
-    return np.einsum("tgl,tgkl->k", loudness, outputs < _CANCELLED * spectra[:, :, :2]) / (loudness.sum() + 1e-30)
+@realtime
+def _average(spectra: np.ndarray, weights: np.ndarray, mean: np.ndarray) -> None:
+    batch = _BATCH * spectra.shape[2]
+    for start in range(0, len(spectra), batch):
+        for group in range(len(mean)):
+            _accumulate(spectra, start, min(batch, len(spectra) - start), group, weights[start:], mean)
 
 
 @inlined
-def _cell(parts: np.ndarray, index: tuple) -> tuple:
-    return load(parts, (*index, 0)), load(parts, (*index, 1)), load(parts, (*index, 2)), load(parts, (*index, 3))
+def _accumulate(spectra: np.ndarray, start: int, count: int, group: int, weights: np.ndarray, sums: np.ndarray) -> None:
+    """Adds x xᴴ of a batch of frames to each talker's `sums`, by their `weights`. Two talkers share each product."""
+    spectra, weights, sums = shaped(spectra, (2, WIDTH)), shaped(weights, (WIDTH,)), shaped(sums, (WIDTH,))
+    talkers, microphones = sums.shape[1:3]
+    for j in range(0, talkers, 2):
+        k = min(j + 1, talkers - 1)
+        for m in range(microphones):
+            first, second = load(sums, (group, j, m, m)), load(sums, (group, k, m, m))
+            for i in range(count):
+                a, b = load(spectra, (start + i, group, m, 0)), load(spectra, (start + i, group, m, 1))
+                first += (a * a + b * b) * load(weights, (i, j))
+                second += (a * a + b * b) * load(weights, (i, k))
+            store(sums, (group, j, m, m), first)
+            store(sums, (group, k, m, m), second)
+            for n in range(m + 1, microphones):
+                first, first_imaginary = load(sums, (group, j, m, n)), load(sums, (group, j, n, m))
+                second, second_imaginary = load(sums, (group, k, m, n)), load(sums, (group, k, n, m))
+                for i in range(count):
+                    a, b = load(spectra, (start + i, group, m, 0)), load(spectra, (start + i, group, m, 1))
+                    c, d = load(spectra, (start + i, group, n, 0)), load(spectra, (start + i, group, n, 1))
+                    real, imaginary = a * c + b * d, b * c - a * d
+                    first += real * load(weights, (i, j))
+                    first_imaginary += imaginary * load(weights, (i, j))
+                    second += real * load(weights, (i, k))
+                    second_imaginary += imaginary * load(weights, (i, k))
+                store(sums, (group, j, m, n), first)
+                store(sums, (group, j, n, m), first_imaginary)
+                store(sums, (group, k, m, n), second)
+                store(sums, (group, k, n, m), second_imaginary)
 
 
 @inlined
-def _set_cell(parts: np.ndarray, index: tuple, cell: tuple) -> None:
-    for part in range(4):
-        store(parts, (*index, part), cell[part])
+def output(spectra: np.ndarray, t: int, group: int, rows: np.ndarray, k: int) -> tuple:
+    real = imaginary = spread(0)
+    for m in range(spectra.shape[2]):
+        a, b = load(spectra, (t, group, m, 0)), load(spectra, (t, group, m, 1))
+        c, d = load(rows, (group, k, m, 0)), load(rows, (group, k, m, 1))
+        real, imaginary = real + a * c - b * d, imaginary + a * d + b * c
+    return real, imaginary
 
 
 @inlined
-def _plus(sums: tuple, weight: float, cell: tuple) -> tuple:
-    return (
-        sums[0] + weight * cell[0],
-        sums[1] + weight * cell[1],
-        sums[2] + weight * cell[2],
-        sums[3] + weight * cell[3],
-    )
+def _power(spectra: np.ndarray, t: int, level: float, group: int, rows: np.ndarray, k: int) -> Any:
+    real, imaginary = output(spectra, t, group, rows, k)
+    return larger((real * real + imaginary * imaginary) * level, 1e-12)
 
 
-@inlined
-def _dot(cell: tuple, meter: tuple) -> float:
-    return (cell[0] * meter[0] + cell[1] * meter[1]) + (cell[2] * meter[2] + cell[3] * meter[3])
+def output_powers(frames: Frames, rows: np.ndarray) -> np.ndarray:
+    """(talkers, frames, bins), in as many groups as `rows` has."""
+    powers = np.empty((rows.shape[1], len(frames.levels), len(rows) * WIDTH), np.float32)
+    _output_powers(frames.spectra, frames.levels, rows, powers)
+    return powers
+
+
+@realtime
+def _output_powers(spectra: np.ndarray, levels: np.ndarray, rows: np.ndarray, powers: np.ndarray) -> None:
+    for t in range(len(spectra)):
+        for group in range(len(rows)):
+            for k in range(len(powers)):
+                store(powers, (k, t, group * WIDTH), _power(spectra, t, levels[t], group, rows, k))
+
+
+def cancelled_shares(outputs: np.ndarray, microphones: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each talker, the share of loud cells in which all other outputs are far under their microphones.
+
+    Both are `output_powers`, and the frames have `weights`.
+    """
+    power = microphones.sum(0)
+    loudness = power / (power + QUIET * power.mean() + 1e-30) * weights[:, None]
+    cancelled = outputs.sum(0) - outputs < _CANCELLED * (power - microphones)
+    return np.einsum("tf,ktf->k", loudness, cancelled) / (loudness.sum() + 1e-30)
+
+
+class _Room(NamedTuple):
+    """For a batch of frames."""
+
+    power: np.ndarray  # (frames, talkers, bins), with a margin of one group at each end
+    inverse: np.ndarray  # (bins,): of all the outputs' power in one frame
+    bands: np.ndarray  # (frames, talkers, bands), with a spare place at each end
+    coarse: np.ndarray  # (frames, talkers, bands): each band's factor of the variance
+    weights: np.ndarray  # (frames, talkers, 16)
 
 
 def reweigh(
-    frames: Frames, meters: np.ndarray, edges: np.ndarray, speech_bands: int, detail: int, covariances: np.ndarray
+    frames: Frames, rows: np.ndarray, grid: Grid, bands: int, detail: int, trust: float, covariances: np.ndarray
 ) -> np.ndarray:
-    """Fills `covariances` (groups, 2 rows, 4, 16) with Vₖ, in the bands between `edges`.
+    """Fills `covariances` (groups, talkers, ...) with each Vₖ, in the grid's first `bands`.
 
-    `meters`, of the same shape, turn a cross-spectrum into each output's power. Returns the first output's share of
-    each band (frames, bands).
+    Where a talker is absent, their variance is lowered by that share of `trust`. Returns each output's share of the
+    power (talkers, frames, bands).
     """
-    power = aligned_zeros(_BATCH, 2, (int(edges[-1]) + 2) * WIDTH)
-    return _reweigh(*frames, meters, edges, speech_bands, detail, covariances, power)
-
-
-@kernel
-def _reweigh(
-    spectra: np.ndarray,
-    levels: np.ndarray,
-    weights: np.ndarray,
-    meters: np.ndarray,
-    edges: np.ndarray,
-    speech_bands: int,
-    detail: int,
-    covariances: np.ndarray,
-    power: np.ndarray,
-) -> np.ndarray:
-    """`power` is room for a batch of the outputs' power spectra, with a margin of one group at each end."""
-    spectra, bands = shaped(spectra, (4, WIDTH)), len(edges) - 1
-    meters, covariances = shaped(meters, (2, 4, WIDTH)), shaped(covariances, (2, 4, WIDTH))
-    band_power, coarse = np.zeros((_BATCH, 2, bands + 2), np.float32), np.zeros((_BATCH, 2, bands), np.float32)
-    loudness, shares = np.zeros((len(spectra), 2), np.float32), np.zeros((len(spectra), bands), np.float32)
-    covariances[: edges[-1]] = 0
-    for start in range(0, len(spectra), _BATCH):
-        count = min(_BATCH, len(spectra) - start)
-        for band in range(bands):
-            scale = np.float32(1 / (WIDTH * (edges[band + 1] - edges[band])))
-            weight = np.float32((band < speech_bands) / (WIDTH * edges[speech_bands]))
-            for i in range(count):
-                t = start + i
-                first, second, share = _measure(spectra, t, levels[t], meters, edges[band], edges[band + 1], power, i)
-                band_power[i, 0, band + 1], band_power[i, 1, band + 1] = first * scale, second * scale
-                shares[t, band] = share * scale
-                loudness[t, 0] += first * weight
-                loudness[t, 1] += second * weight
-        for i in range(count):
-            for k in range(2):
-                _coarse(loudness[start + i, k], band_power[i, k], detail, coarse[i, k])
-        for band in range(bands):
-            for group in range(edges[band], edges[band + 1]):
-                sums_0, sums_1 = _cell(covariances, (group, 0)), _cell(covariances, (group, 1))
-                for i in range(count):
-                    cell, level = _cell(spectra, (start + i, group)), levels[start + i] * weights[start + i]
-                    sums_0 = _plus(sums_0, level / _variance(coarse[i, 0, band], power, i, 0, group, detail), cell)
-                    sums_1 = _plus(sums_1, level / _variance(coarse[i, 1, band], power, i, 1, group, detail), cell)
-                _set_cell(covariances, (group, 0), sums_0)
-                _set_cell(covariances, (group, 1), sums_1)
+    batch, bins = (_BATCH * rows.shape[2], rows.shape[1]), int(grid.edges[bands]) * WIDTH
+    shapes = (*batch, bins + 2 * WIDTH), (bins,), (*batch, bands + 2), (*batch, bands), (*batch, WIDTH)
+    shares, room = (
+        np.empty((batch[1], len(frames.levels), bands), np.float32),
+        _Room(*(aligned_zeros(*s) for s in shapes)),
+    )
+    covariances[:] = 0
+    _reweigh(frames, rows, grid.edges[: bands + 1], grid.speech_bands, detail, float(trust), covariances, shares, room)
     return shares
 
 
+@realtime
+def _reweigh(
+    frames: Frames,
+    rows: np.ndarray,
+    edges: np.ndarray,
+    speech_bands: int,
+    detail: int,
+    trust: float,
+    covariances: np.ndarray,
+    shares: np.ndarray,
+    room: _Room,
+) -> None:
+    """With constant counts the compiler unrolls the inner loops, which halves the time of the usual ones."""
+    rest = frames, rows, edges, speech_bands, detail, trust, covariances, shares, room
+    if rows.shape[1:3] == (2, 2):
+        _reweigh_for(numba.int64(2), numba.int64(2), *rest)
+    else:
+        _reweigh_for(rows.shape[1], rows.shape[2], *rest)
+
+
 @inlined
-def output_powers(spectra: np.ndarray, t: int, level: float, meters: np.ndarray, group: int) -> tuple:
-    cell = _cell(spectra, (t, group))
-    first, second = _dot(cell, _cell(meters, (group, 0))), _dot(cell, _cell(meters, (group, 1)))
-    return larger(first * level, 1e-12), larger(second * level, 1e-12)
+def _reweigh_for(
+    talkers: int,
+    microphones: int,
+    frames: Frames,
+    rows: np.ndarray,
+    edges: np.ndarray,
+    speech_bands: int,
+    detail: int,
+    trust: float,
+    covariances: np.ndarray,
+    shares: np.ndarray,
+    room: _Room,
+) -> None:
+    spectra, rows = shaped(frames.spectra, (microphones, 2, WIDTH)), shaped(rows, (talkers, microphones, 2, WIDTH))
+    covariances = shaped(covariances, (talkers, microphones, microphones, WIDTH))
+    weights = shaped(room.weights, (talkers, WIDTH))
+    for start in range(0, len(spectra), len(room.power)):
+        count = min(len(room.power), len(spectra) - start)
+        for band in range(len(edges) - 1):
+            for i in range(count):
+                _measure(spectra, start + i, frames.levels[start + i], rows, edges, band, room, i, shares)
+        for i in range(count):
+            for k in range(talkers):
+                allowed = numba.float32(1 - trust * (1 - frames.presence[start + i, k]))
+                _coarse(room.bands[i, k], edges, speech_bands, detail, allowed, room.coarse[i, k])
+        for band in range(len(edges) - 1):
+            for group in range(edges[band], edges[band + 1]):
+                for i in range(count):
+                    level = frames.levels[start + i] * frames.weights[start + i]
+                    for k in range(talkers):
+                        variance = _variance(room.coarse[i, k, band], room.power, i, k, group, detail)
+                        store(weights, (i, k), level / variance)
+                _accumulate(spectra, start, count, group, weights, covariances)
 
 
 @inlined
 def _measure(
-    spectra: np.ndarray, t: int, level: float, meters: np.ndarray, start: int, stop: int, power: np.ndarray, place: int
-) -> tuple:
-    """Writes the outputs' power in one band of one frame. Returns its sums, and the sum of the first one's share."""
-    sum_0 = sum_1 = share = spread(0)
-    for group in range(start, stop):
-        first, second = output_powers(spectra, t, level, meters, group)
-        share += first / (first + second)
-        store(power, (place, 0, (group + 1) * WIDTH), first)
-        store(power, (place, 1, (group + 1) * WIDTH), second)
-        sum_0 += first
-        sum_1 += second
-    return total(sum_0), total(sum_1), total(share)
+    spectra: np.ndarray,
+    t: int,
+    level: float,
+    rows: np.ndarray,
+    edges: np.ndarray,
+    band: int,
+    room: _Room,
+    place: int,
+    shares: np.ndarray,
+) -> None:
+    """Writes the outputs' power in one band of one frame, its mean, and their mean shares."""
+    first, last = edges[band], edges[band + 1]
+    for group in range(first, last):
+        together = spread(0)
+        for k in range(rows.shape[1]):
+            power = _power(spectra, t, level, group, rows, k)
+            store(room.power, (place, k, (group + 1) * WIDTH), power)
+            together += power
+        store(room.inverse, (group * WIDTH,), 1 / together)
+    scale = np.float32(1) / np.float32(WIDTH * (last - first))
+    for k in range(rows.shape[1]):
+        powers = share = spread(0)
+        for group in range(first, last):
+            power = load(room.power, (place, k, (group + 1) * WIDTH))
+            powers += power
+            share += power * load(room.inverse, (group * WIDTH,))
+        room.bands[place, k, band + 1], shares[k, t, band] = total(powers) * scale, total(share) * scale
 
 
 @inlined
-def _coarse(frame: float, bands: np.ndarray, detail: int, coarse: np.ndarray) -> None:
-    """Each band's factor of the variance. `bands` has a spare place at each end."""
+def _coarse(
+    bands: np.ndarray, edges: np.ndarray, speech_bands: int, detail: int, allowed: float, coarse: np.ndarray
+) -> None:
+    frame = np.float32(0)
+    for band in range(speech_bands):
+        frame += bands[band + 1] * np.float32(edges[band + 1] - edges[band])
+    frame /= np.float32(edges[speech_bands])
     bands[0], bands[-1] = bands[1], bands[-2]
     for band in range(len(coarse)):
         both = np.sqrt(frame * (bands[band] + bands[band + 1] + bands[band + 2]) * np.float32(1 / 3))
-        coarse[band] = frame if detail == BY_FRAME else both if detail == BY_BAND else np.sqrt(np.sqrt(both))
+        coarse[band] = allowed * (
+            frame if detail == BY_FRAME else both if detail == BY_BAND else np.sqrt(np.sqrt(both))
+        )
 
 
 @inlined
-def _variance(coarse: float, power: np.ndarray, place: int, output: int, group: int, detail: int) -> float:
+def _variance(coarse: float, power: np.ndarray, place: int, k: int, group: int, detail: int) -> Any:
     if detail != BY_CELL:
         return spread(coarse) + _FLOOR
     near, start = spread(0), (group + 1) * WIDTH
     for offset in range(_NEAREST, _FURTHEST + 1):
-        near += load(power, (place, output, start - offset)) + load(power, (place, output, start + offset))
-    root = sqrt(near * (0.5 / (_FURTHEST + 1 - _NEAREST)))
-    return coarse * root * sqrt(root) + _FLOOR  # frame^⅛ band^⅛ cell^¾
-
-
-@kernel
-def borrow(covariances: np.ndarray, meters: np.ndarray, reach: int, share: float) -> None:
-    """Adds to each covariance the mean of those within `reach` groups, as a prior.
-
-    It is scaled to add `share` to what the present row lets through, so it weighs least where rows differ most.
-    """
-    groups = len(covariances)
-    sums, own, through = np.zeros((groups, 4)), np.zeros(groups), np.zeros(groups)
-    for k in range(2):
-        for group in range(groups):
-            passed = spread(0)
-            for part in range(4):
-                sums[group, part] = total(load(covariances, (group, k, part)))
-                passed += load(covariances, (group, k, part)) * load(meters, (group, k, part))
-            own[group] = total(passed)
-        near = _running_sums(sums, reach)
-        for group in range(groups):
-            through[group] = 0
-            for part in range(4):
-                through[group] += near[group, part] * total(load(meters, (group, k, part)))
-        wanted, given = _running_sums(own.reshape(-1, 1), reach), _running_sums(through.reshape(-1, 1), reach)
-        for group in range(groups):
-            scale = share * min(max(wanted[group, 0], 0.0) / (abs(given[group, 0]) + 1e-30), 1 / WIDTH)
-            for part in range(4):
-                store(covariances, (group, k, part), load(covariances, (group, k, part)) + scale * near[group, part])
-
-
-@kernel
-def _running_sums(values: np.ndarray, reach: int) -> np.ndarray:
-    sums = np.zeros(values.shape)
-    for row in range(len(values)):
-        for other in range(max(row - reach, 0), min(row + reach + 1, len(values))):
-            for column in range(values.shape[1]):
-                sums[row, column] += values[other, column]
-    return sums
+        near += load(power, (place, k, start - offset)) + load(power, (place, k, start + offset))
+    cell = rough_log2(near * (0.5 / (_FURTHEST + 1 - _NEAREST)))
+    return coarse * rough_exp2(cell * 0.75) + _FLOOR  # frame^⅛ band^⅛ cell^¾

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import fft
 from scipy.ndimage import uniform_filter1d
 
-from rtbss.candidate import INPUT, ONE_SIGNAL, Candidate
-from rtbss.dsp.spectra import grid_of
-from rtbss.iva.demixing import squared
+from rtbss.candidate import Candidate, untouched
+from rtbss.dsp.stft import grid_of
+from rtbss.iva import ordering
 from rtbss.iva.estimator import Iva
 from rtbss.iva.filters import causal_filters
 from rtbss.iva.frame_store import FrameStore
@@ -32,14 +32,15 @@ _MOMENTUM = 0.7
 _FILTER_STEPS = 4
 _SMOOTHED_BINS = 5, 9  # of the covariance and of the output's spectrum: the unit's taps resolve no finer
 _LOADING = 1e-4
+_INPUT, _ONE_SIGNAL = (untouched(2, (0, 1), final) for final in (False, True))
 
 
 class GradientLearner:
     def __init__(self, timing: Timing) -> None:
-        self._timing, self._playing, self._inherited = timing, INPUT, INPUT
-        self._front_end = FrontEnd(timing, 2)
-        self._fit = Iva(grid_of(timing.tick, timing.rate))
-        self._store = FrameStore(self._fit.grid, timing.tick, _CAPACITY)
+        self._timing, self._playing, self._inherited = timing, _INPUT, _INPUT
+        self._front_end = FrontEnd(timing, 2, ticks=2)
+        self._fit = Iva(grid_of(timing.tick, timing.rate), 2, (0, 1))
+        self._store = FrameStore(self._fit.grid, timing.tick, 2, _CAPACITY)
         self._segments = Segments(timing.tick, timing.tick // 4, _CAPACITY)  # 32 ms of taps, as in the paper
         self._unit = np.zeros((2, self._segments.taps), np.float32)
         self._unit[0, self._segments.taps // 2] = 1
@@ -56,10 +57,13 @@ class GradientLearner:
             self._store.put(block, (block.number - 1) % _CAPACITY)
             self._segments.add(block.audio(2 * self._timing.tick))
             if block.number >= _LEAST_BLOCKS:
-                covariance = self._fit.average(self._store.frames())
+                count = len(self._store.blocks)
+                self._fit.measure(self._store.frames(np.ones(count), np.ones((count, 2))))
+                # Both powers, then the real and the imaginary part of the cross-spectrum.
+                covariance = self._fit.mean[:, [0, 1, 0, 1], [0, 1, 1, 0]].swapaxes(0, 1).reshape(4, -1).astype(float)
                 self._descend(uniform_filter1d(covariance, _SMOOTHED_BINS[0]))
                 self._make_candidate(covariance)
-        return ONE_SIGNAL if self._front_end.sound is Sound.ONE_SIGNAL else self._playing
+        return _ONE_SIGNAL if self._front_end.health.sound is Sound.ONE_SIGNAL else self._playing
 
     def _descend(self, covariance: np.ndarray) -> None:
         size, taps = self._timing.tick, self._segments.taps
@@ -79,13 +83,19 @@ class GradientLearner:
         fit, playing = self._fit, self._playing
         first = fft.rfft(self._unit, self._timing.tick)[:, : fit.grid.bins].copy()
         u, v = _times(covariance, first).conj()  # how the first output shows at each microphone
-        fit.adopt(np.array([first, [v, -u]]).transpose(2, 0, 1))
+        fit.demixing[:] = first, [v, -u]
+        fit.rescale()
         # Any candidate but the input has given someone an output, a lone talker's too.
-        guide = self._inherited if self._inherited is not INPUT and self._front_end.blocks < _GUIDED_BLOCKS else playing
-        if fit.crossing() > 0 if guide is INPUT else fit.is_opposite(fit.rows_of(guide.filters)):
-            fit.swap()
+        guide = (
+            self._inherited if self._inherited is not _INPUT and self._front_end.blocks < _GUIDED_BLOCKS else playing
+        )
+        if guide is _INPUT:
+            ordering.seat(fit, ordering.ANY_CROSSING)
+        else:
+            ordering.follow(fit, fit.response_of(guide.filters))
         start = playing.filters if playing.method == METHOD else None
-        self._playing = Candidate(METHOD, causal_filters(fit, self._timing.delay, _FILTER_STEPS, start))
+        filters = causal_filters(fit, self._timing.delay, _FILTER_STEPS, start)
+        self._playing = Candidate(METHOD, filters, arrivals=fit.arrivals())
 
 
 @kernel
@@ -105,7 +115,11 @@ def _whitened(covariance: np.ndarray, response: np.ndarray, gradient: np.ndarray
     step = np.empty_like(gradient)
     for f in range(gradient.shape[1]):
         uu, vv, cross = covariance[0, f], covariance[1, f], complex(covariance[2, f], covariance[3, f])
-        first, second, scale = gradient[0, f], gradient[1, f], uu / (uu * vv - squared(cross) + 1e-100)
+        first, second, scale = (
+            gradient[0, f],
+            gradient[1, f],
+            uu / (uu * vv - (cross * cross.conjugate()).real + 1e-100),
+        )
         colouring = response[0, f].conjugate() * first + response[1, f].conjugate() * second
         step[0, f] = (vv * first - cross.conjugate() * second) * scale - response[0, f] * colouring
         step[1, f] = (uu * second - cross * first) * scale - response[1, f] * colouring

@@ -1,11 +1,12 @@
-"""The detector and the gains on a recording, where they can look ahead and need shift no phase."""
+"""The chain after the filters, on a recording, where the gains can look ahead and need shift no phase."""
 
 import numpy as np
 
 from rtbss.dsp import gains
-from rtbss.dsp.filterbank import BANDS, new_bank
+from rtbss.dsp.filterbank import BANDS
 from rtbss.runtime.jit import realtime
-from rtbss.talkers import detector, features, leak, network
+from rtbss.stream import postfilter
+from rtbss.talkers import detector, network
 from rtbss.timing import Timing
 
 AHEAD_HOPS = 64  # the least future that a decision sees: half a second
@@ -17,24 +18,23 @@ class Hindsight:
     def __init__(self, rate: int, outputs: int, layers: network.Layers, hops: int) -> None:
         """It takes at most that many `hops` at a time."""
         self.hop = Timing(rate, 0).hop
-        self.detector = detector.new_detector(new_bank(rate), layers, outputs, hops, hops)
-        self.meter = leak.new_meter(outputs)
-        self._forward, self._backward = (gains.new_gains(rate, self.hop, outputs) for _ in range(2))
-        self._plain = self._forward.ends[None, :, 0].copy()
+        self.chain = postfilter.new_postfilter(Timing(rate, 0), outputs, layers, hops)
+        self._backward = gains.new_gains(rate, self.hop, outputs)
+        self._plain = self._backward.ends[None, :, 0].copy()
         self._wanted = self._plain.repeat(_LAG_HOPS + AHEAD_HOPS, 0)
         self._taken = self._done = 0  # hops
 
     def take_in(self, microphones: np.ndarray, filtered: np.ndarray, evidence: np.ndarray) -> None:
         """Both are (outputs, whole hops of frames), from the first hop that has not been decided."""
-        first = (self._taken - self._done) * self.hop
-        _take_in(self.detector, self._taken, self.hop, microphones, filtered, first, evidence)
-        self._taken = self._done + microphones.shape[1] // self.hop
+        first, last = (self._taken - self._done) * self.hop, microphones.shape[1]
+        postfilter.listen(self.chain, self._done * self.hop, microphones, filtered, first, last, evidence)
+        self._taken = self._done + last // self.hop
 
     def decide(self, on: bool) -> None:
         """Finds who speaks in what was taken in, and the gains, which unless `on` only pass the filters."""
         earlier, hops = self._wanted[-AHEAD_HOPS - _LAG_HOPS : -AHEAD_HOPS], self._taken - self._done
         self._wanted = np.concatenate([earlier, self._plain.repeat(hops, 0)])
-        _decide(self.detector, self._done, self._wanted[_LAG_HOPS:] if on else self._plain.repeat(hops, 0))
+        _decide(self.chain.detector, self._done, self._wanted[_LAG_HOPS:] if on else self._plain.repeat(hops, 0))
 
     def blended(self, microphones: np.ndarray, filtered: np.ndarray) -> np.ndarray:
         """All but the last `AHEAD_HOPS` of what was taken in, through the gains."""
@@ -43,33 +43,16 @@ class Hindsight:
         # The mean of a pass each way has no phase of its own. Only the first adds the tone, so at twice its amplitude.
         forward, backward = filtered.copy(), filtered[:, ::-1].copy()
         wanted[:, :, gains.TONE] *= 4
-        _apply(self._forward, wanted[1 : kept + 1], microphones, forward)
+        _apply(self.chain.gains, wanted[1 : kept + 1], microphones, forward)
         wanted[:, :, gains.TONE] = 0
         _apply(self._backward, wanted[hops - 1 :: -1].copy(), microphones[:, ::-1].copy(), backward)
         return (forward + backward[:, ::-1])[:, : kept * self.hop] / 2
 
-    def measure(self, microphones: np.ndarray, out: np.ndarray) -> None:
-        """Ends the hops that were decided, with the result that they had."""
-        _measure(self.meter, self.detector.chances, self._done, self.hop, microphones, out)
-        self._done += out.shape[1] // self.hop
-
-
-@realtime
-def _take_in(
-    state: detector.Detector,
-    number: int,
-    hop: int,
-    heard: np.ndarray,
-    filtered: np.ndarray,
-    first: int,
-    evidence: np.ndarray,
-) -> None:
-    step = hop // features.STEPS
-    for start in range(first, heard.shape[1], step):
-        features.analyse(state.features, heard, filtered, start, step)
-        features.end_step(state.features)
-        if not (start + step) % hop:
-            detector.take_in(state, number + (start - first) // hop, evidence, True)
+    def finish(self, heard: np.ndarray, microphones: np.ndarray, out: np.ndarray) -> np.ndarray:
+        """Ends the hops that were decided, whose result is `out`. Returns who speaks in them (hops, outputs)."""
+        postfilter.finish(self.chain, self._done * self.hop, heard, microphones, out, 0, out.shape[1])
+        first, self._done = self._done, self._done + out.shape[1] // self.hop
+        return postfilter.speech(self.chain, first, self._done)
 
 
 @realtime
@@ -90,12 +73,3 @@ def _apply(state: gains.Gains, wanted: np.ndarray, microphones: np.ndarray, out:
     for number in range(len(wanted)):
         gains.aim(state, wanted[number], True)
         gains.apply(state, microphones, out, number * hop, hop, 0)
-
-
-@realtime
-def _measure(
-    meter: leak.LeakMeter, chances: np.ndarray, first: int, hop: int, heard: np.ndarray, out: np.ndarray
-) -> None:
-    for number in range(out.shape[1] // hop):
-        leak.add_power(meter, first + number, heard, out, number * hop, hop)
-        leak.end_hop(meter, first + number, chances[(first + number) % len(chances), :, detector.ACTIVITY])

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,7 @@ from rtbss.audio.outputs import Outputs, Plan
 from rtbss.recording import tracks
 from rtbss.recording.outcome import Outcome
 from rtbss.recording.spool import Spool
+from rtbss.settings import check_counts
 
 if TYPE_CHECKING:
     from rtbss.recording.separation import Block
@@ -33,12 +34,18 @@ class Job:
     plan: Plan
     channels: list[int] | None
     streams: list[int] | None
+    talkers: int | None
     suppress: bool
     report: bool
 
     @property
     def name(self) -> str:
         return " + ".join(map(str, self.sources))
+
+    def sized(self, microphones: int) -> "Job":
+        """Once it is known how many the recording has."""
+        check_counts(microphones, self.talkers)
+        return replace(self, plan=replace(self.plan, microphones=microphones, outputs=self.talkers or microphones))
 
     @property
     def outputs(self) -> list[Path]:
@@ -52,11 +59,14 @@ def perform(
     """None of `inputs` will be overwritten. The outputs appear whole, or not at all. `progress` may raise."""
     with contextlib.ExitStack() as resources:
         readers = [resources.enter_context(Reader(path, job.streams)) for path in job.sources]
-        rate, pieces = readers[0].rate, tracks.microphones(readers, job.channels)
+        rate, (microphones, pieces) = readers[0].rate, tracks.microphones(readers, job.channels)
+        job = job.sized(microphones)
         job.plan.check(rate, inputs, force)
         check_outputs(job.outputs, inputs, force)
         places = resources.enter_context(drafts(job.outputs))
-        audio = resources.enter_context(contextlib.closing(Spool(pieces, job.outputs[0].parent, lambda: progress(0))))
+        audio = resources.enter_context(
+            contextlib.closing(Spool(pieces, microphones, job.outputs[0].parent, lambda: progress(0)))
+        )
         for line in (line for reader in readers for line in reader.remarks):
             remark(line)
 
@@ -67,15 +77,18 @@ def perform(
         from rtbss.recording.separation import Separation
         from rtbss.recording.timeline import Timeline
 
-        separation = Separation(audio, rate, lambda share: progress(share * _FITTING_SHARE))
+        separation = Separation(audio, rate, job.talkers, lambda share: progress(share * _FITTING_SHARE))
 
         def write(blocks: Iterator["Block"], gain: float) -> tuple[float, Timeline, Report | None]:
-            timeline, report = Timeline(rate, len(audio)), Report(rate, len(audio)) if job.report else None
+            timeline, report = (
+                Timeline(rate, len(audio), job.plan.outputs),
+                Report(rate, len(audio), microphones, job.plan.outputs) if job.report else None,
+            )
             peak, done = _Peak(rate, job.plan), 0
             with Outputs(job.plan, rate, places[: len(job.plan.targets)], readers[0].chunks) as outputs:
                 for block in blocks:
                     outputs.write(block.talkers * np.float32(gain))
-                    timeline.add(block.filtered, block.microphones)
+                    timeline.add(block.filtered, block.speech)
                     if report:
                         report.add(block.talkers, block.microphones)
                     done += len(block.talkers)
@@ -95,8 +108,11 @@ def perform(
         if gain != 1:
             write(blocks(), gain)
         outcome = Outcome(
+            outputs=list(map(str, job.outputs)),
             seconds=len(audio) / rate,
-            two_talkers=separation.two_talkers,
+            heard=separation.heard,
+            microphones=[m + 1 for m in separation.references],
+            left_out=[m + 1 for m in separation.mixes] * helps,
             separated=helps,
             sections=len(separation.parts) * helps,
             leak_before_db=_rounded(before),
@@ -120,7 +136,7 @@ class _Peak:
     def __init__(self, rate: int, plan: Plan) -> None:
         self.highest = 0.0
         self._columns = plan.talkers if file_type(plan.targets[0].path, plan.sample_format)[1] != "FLOAT" else []
-        self._resampler = soxr.ResampleStream(rate, plan.rate, 2) if plan.rate not in (None, rate) else None
+        self._resampler = soxr.ResampleStream(rate, plan.rate, plan.outputs) if plan.rate not in (None, rate) else None
 
     def add(self, block: np.ndarray, last: bool) -> None:
         if self._columns:

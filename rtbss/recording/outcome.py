@@ -2,35 +2,55 @@
 
 from typing import NamedTuple
 
+from rtbss.text import in_words
+
 LEAST_GAIN_DB = 3  # by which some track's leak must fall, or the input is left as it is
 
 
 class Outcome(NamedTuple):
+    outputs: list[str]  # the files
     seconds: float
-    two_talkers: bool
+    heard: list[bool]  # for each track, whether anyone speaks on it
+    microphones: list[int]  # for each track, the one at which its talker is heard. Users count from 1
+    left_out: list[int]  # the tracks that are silent, as their channels are mixes of the others
     separated: bool  # or else the result is the input
     sections: int  # each with filters of its own
-    # For each track: how far the other talker is under its own. None where the other is never heard without them.
+    # For each track: how far the other talkers are under its own. None where they are never heard without them.
     leak_before_db: list[float | None]
     leak_after_db: list[float | None]
-    sir_db: list[float] | None  # the median of the filters' blind estimate
+    sir_db: list[float | None] | None  # the median of the filters' blind estimate
     lowered_db: float  # so as not to clip
 
     @property
+    def talkers(self) -> int:
+        return sum(self.heard)
+
+    @property
+    def fields(self) -> dict[str, object]:
+        return self._asdict() | {"talkers": self.talkers, "two_talkers": self.talkers > 1}
+
+    @property
     def summary(self) -> str:
-        if not self.two_talkers:
+        if self.talkers < 2:
             found = "No second talker was found, so the result is the input."
         elif self.separated:
-            found = f"Separated two talkers. {self._leaks}"
+            found = f"Separated {in_words(self.talkers)} talkers. {self._leaks}"
         else:
             found = f"No track's leak could be lowered by {LEAST_GAIN_DB} dB, so the result is the input. {self._leaks}"
         return found + f" The level was lowered by {self.lowered_db:.1f} dB, so as not to clip." * bool(self.lowered_db)
 
     @property
     def _leaks(self) -> str:
-        return " ".join(
-            f"Track {k}: its talker never pauses for the other, so the leak is unknown."
-            if before is None or after is None
-            else f"Track {k}: the other talker was {round(before)} dB down, and is {round(after)} dB down."
-            for k, (before, after) in enumerate(zip(self.leak_before_db, self.leak_after_db, strict=True), 1)
-        )
+        return " ".join(f"Track {k + 1}{self._place(k)}: {self._leak(k)}." for k in range(len(self.heard)))
+
+    def _place(self, k: int) -> str:
+        return f", at microphone {self.microphones[k]}" * (self.microphones[k] != k + 1)
+
+    def _leak(self, k: int) -> str:
+        before, after = self.leak_before_db[k], self.leak_after_db[k]
+        if not self.heard[k]:
+            return "silent, as its channel is a mix of the others" if k + 1 in self.left_out else "nobody speaks on it"
+        if before is None or after is None:
+            return f"its talker never pauses for the other{'s' * (self.talkers > 2)}, so the leak is unknown"
+        who, now = ("other talker was", "is") if self.talkers == 2 else ("others were", "are")
+        return f"the {who} {round(before)} dB down, and {now} {round(after)} dB down"

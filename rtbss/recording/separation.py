@@ -6,21 +6,24 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import fft
 
-from rtbss.dsp import limiter
+from rtbss.candidate import NO_MICROPHONE
+from rtbss.dsp.convolution import convolved, excerpt
 from rtbss.dsp.hum import HumFilter
+from rtbss.dsp.meters import Decibels
+from rtbss.iva.estimator import Iva
 from rtbss.methods import kma
 from rtbss.recording.hindsight import AHEAD_HOPS, Hindsight
 from rtbss.recording.outcome import LEAST_GAIN_DB
-from rtbss.recording.survey import Audio, Excerpt, survey
-from rtbss.recording.whole import Guide, Whole, fit_whole
+from rtbss.recording.survey import Audio, Excerpt, Section, survey
+from rtbss.recording.whole import Guide, fit_whole
 from rtbss.runtime.jit import realtime
 from rtbss.samples import as_frames, sane
-from rtbss.settings import Settings, check_choice, checked_rate
-from rtbss.talkers import guidance
-from rtbss.talkers.leak import Decibels, leak_db
+from rtbss.settings import Settings, check_choice, check_counts, checked_rate
+from rtbss.talkers.layout import Layout
+from rtbss.talkers.leak import leak_db
 from rtbss.talkers.network import Layers, load_layers
+from rtbss.timing import Timing
 
 _FADE_SECONDS = 0.05  # between sections, and at the ends of excerpts
 _KMA_SECONDS = 6  # twice its memory
@@ -28,24 +31,26 @@ _BLOCK_HOPS = 1152  # 9 s: several times as long as the filters
 _SURVEY_SHARE = 0.5  # of the time, for the progress bar
 
 
-def separate(audio: ArrayLike, rate: int, *, suppress: bool = True) -> np.ndarray:
-    """Both talkers of a whole recording (frames, 2), as (frames, 2) float32 with its length and timing.
+def separate(audio: ArrayLike, rate: int, *, talkers: int | None = None, suppress: bool = True) -> np.ndarray:
+    """The talkers of a whole recording (frames, microphones), as (frames, talkers) float32 with its timing.
 
-    If there is no second talker, or no leak that can be lowered, the result is the input.
+    If there is no second talker, or no leak that can be lowered, the result is the microphones.
     """
     check_choice("suppress", suppress, (False, True))
-    samples = sane(as_frames(audio))
-    separation, out, done = Separation(samples, checked_rate(rate)), np.empty_like(samples), 0
-    for talkers, *_ in separation.blocks(suppress):
-        out[done : done + len(talkers)] = talkers
-        done += len(talkers)
-    return out if separation.helps else samples
+    samples = sane(as_frames(audio, None))
+    separation = Separation(samples, checked_rate(rate), talkers)
+    out, done = np.empty((len(samples), separation.outputs), np.float32), 0
+    for block in separation.blocks(suppress):
+        out[done : done + len(block.talkers)] = block.talkers
+        done += len(block.talkers)
+    return out if separation.helps else np.ascontiguousarray(samples[:, separation.references])
 
 
 class Part(NamedTuple):
     """A section's filters."""
 
     start: int
+    layout: Layout
     filters: np.ndarray
     delay: int
     evidence: np.ndarray
@@ -54,26 +59,33 @@ class Part(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Each is (frames, 2)."""
-
-    talkers: np.ndarray
-    microphones: np.ndarray
+    talkers: np.ndarray  # (frames, outputs)
+    microphones: np.ndarray  # (frames, microphones)
     filtered: np.ndarray  # the talkers before the gains
+    speech: np.ndarray  # (hops, outputs): who speaks
 
 
 class Separation:
     def __init__(
-        self, audio: Audio, rate: int, progress: Callable[[float], None] = lambda _: None, layers: Layers | None = None
+        self,
+        audio: Audio,
+        rate: int,
+        talkers: int | None = None,
+        progress: Callable[[float], None] = lambda _: None,
+        layers: Layers | None = None,
     ) -> None:
+        microphones = audio[:0].shape[1]
+        check_counts(microphones, talkers)
         self.audio, self.rate, self._layers = audio, rate, layers or load_layers()
+        self.outputs, self._hop = int(talkers or microphones), Timing(rate, 0).hop
         self.parts: list[Part] = []  # none without a second talker
-        # How far down the other talker is on each track, before and after. Known once `blocks` has ended.
-        self.leak_db: tuple[Decibels, Decibels] = (None, None), (None, None)
-        self.two_talkers = False  # likewise
-        whole = None
-        for section in survey(audio, rate, self._layers, lambda share: progress(share * _SURVEY_SHARE)):
-            whole, evidence = self._fit(section.excerpts, whole)
-            self.parts.append(Part(section.start, whole.filters, whole.delay, evidence, whole.exact, whole.hum))
+        # How far down the other talkers are on each track, before and after. Known once `blocks` has ended.
+        self.leak_db: tuple[Decibels, Decibels] = (None,) * self.outputs, (None,) * self.outputs
+        self.heard = [False] * self.outputs  # likewise: which tracks have a talker
+        self._fits: dict[Layout, Iva] = {}  # the latest of each
+        layout = Layout.whole(microphones, self.outputs)
+        for section in survey(audio, rate, layout, self._layers, lambda share: progress(share * _SURVEY_SHARE)):
+            self.parts.append(self._fit(section))
             progress(_SURVEY_SHARE + (1 - _SURVEY_SHARE) * section.start / len(audio))
 
     @property
@@ -81,24 +93,46 @@ class Separation:
         """If nobody ever pauses the leak is unknown, and the filters are trusted."""
         pairs = zip(*self.leak_db, strict=True)
         gains = [after - before for before, after in pairs if before is not None and after is not None]
-        return self.two_talkers and max(gains, default=LEAST_GAIN_DB) >= LEAST_GAIN_DB
+        return sum(self.heard) > 1 and max(gains, default=LEAST_GAIN_DB) >= LEAST_GAIN_DB
 
-    def _fit(self, excerpts: list[Excerpt], before: Whole | None) -> tuple[Whole, np.ndarray]:
-        pieces = list(map(self._usable, excerpts))
-        heard = pieces[0] if len(pieces) == 1 else np.concatenate(list(map(self._softened, pieces)))
-        weights = np.concatenate([one.weights for one in excerpts])
-        evidence = weights.astype(float) @ np.concatenate([one.spoken for one in excerpts])
-        state = kma.new_kma(self.rate, Settings())
-        # The loudest seconds are the likeliest to hold both talkers.
-        seconds = np.array_split(heard, max(1, len(heard) // self.rate))
+    @property
+    def references(self) -> list[int]:
+        """The microphone of each output."""
+        fewer = self.parts and self.outputs < self.parts[0].layout.microphones
+        return [
+            m if m >= 0 else k for k, m in enumerate(self.parts[0].layout.references if fewer else range(self.outputs))
+        ]
+
+    @property
+    def mixes(self) -> list[int]:
+        """The outputs that are silent throughout, as their channels only repeat the others."""
+        silent = [np.equal(part.layout.references, NO_MICROPHONE) for part in self.parts]
+        return np.flatnonzero(np.all(silent, 0)).tolist() if silent else []
+
+    def _fit(self, section: Section) -> Part:
+        layout, excerpts = section.layout, section.excerpts
+        pieces = [self._usable(one)[:, layout.channels] for one in excerpts]
+        heard = pieces.pop() if len(pieces) == 1 else np.concatenate([self._softened(piece) for piece in pieces])
+        pieces.clear()
+        weights, spoken = np.concatenate([one.weights for one in excerpts]), np.vstack([one.spoken for one in excerpts])
+        guide, matrix = (
+            Guide(layout.own_references, weights, spoken),
+            self._kma(heard) if layout.microphones == 2 else None,
+        )
+        whole = fit_whole(heard, self.rate, guide, self._fits.get(layout), matrix)
+        self._fits[layout], filters = whole.fit, layout.widened(whole.filters, whole.delay)
+        return Part(section.start, layout, filters, whole.delay, layout.for_all(guide.evidence), whole.exact, whole.hum)
+
+    def _kma(self, heard: np.ndarray) -> np.ndarray:
+        """Its matrix for the loudest seconds, which are the likeliest to hold both talkers."""
+        state, seconds = kma.new_kma(self.rate, Settings()), np.array_split(heard, max(1, len(heard) // self.rate))
         for second in sorted(seconds, key=lambda second: np.einsum("ij,ij->j", second, second).min())[-_KMA_SECONDS:]:
             _learn(state, np.ascontiguousarray(second.T), np.empty((4, len(second))))
-        guide = Guide(weights, guidance.doubts(evidence))
-        return fit_whole(heard, self.rate, guide, before.fit if before else None, state.weights), evidence
+        return state.weights
 
     def _usable(self, excerpt: Excerpt) -> np.ndarray:
         count = excerpt.frames.stop - excerpt.frames.start
-        piece = self._padded(excerpt.frames.start, count)
+        piece = self._padded(excerpt.frames.start, count).T
         if not excerpt.usable.all():
             piece[~excerpt.usable[np.arange(count) * len(excerpt.usable) // count]] = 0
         return piece
@@ -108,30 +142,28 @@ class Separation:
         return piece * np.minimum(np.minimum(steps, steps[::-1]) / (_FADE_SECONDS * self.rate), 1)[:, None]
 
     def untouched(self) -> Iterator[Block]:
-        for start in range(0, len(self.audio), self.rate):
-            yield Block(*[self.audio[start : start + self.rate]] * 3)
+        for start in range(0, len(self.audio), _BLOCK_HOPS * self._hop):
+            heard = self.audio[start : start + _BLOCK_HOPS * self._hop]
+            own = heard[:, self.references]
+            yield Block(own, heard, own, np.zeros((0, self.outputs), bool))
 
     def blocks(self, suppress: bool) -> Iterator[Block]:
         """From the start to the end."""
         if not self.parts:
             yield from self.untouched()
             return
-        hindsight, ceiling = (
-            Hindsight(self.rate, 2, self._layers, _BLOCK_HOPS + AHEAD_HOPS),
-            limiter.new_limiter(self.rate),
-        )
-        hop = hindsight.hop
+        hindsight, hop = Hindsight(self.rate, self.outputs, self._layers, _BLOCK_HOPS + AHEAD_HOPS), self._hop
         for part, start, frames in self._spans(hop):
             count = frames + -frames % hop + AHEAD_HOPS * hop
-            microphones, filtered = np.ascontiguousarray(self._padded(start, count).T), self.filtered(start, count)
-            clean = self._without_hum(start, count) if part.hum else microphones
-            hindsight.take_in(clean, filtered, part.evidence)
+            heard, filtered = self._padded(start, count), self.filtered(start, count)
+            own = (self._without_hum(start, count) if part.hum else heard)[list(part.layout.references)]
+            own[np.equal(part.layout.references, NO_MICROPHONE)] = 0
+            hindsight.take_in(own, filtered, part.evidence)
             hindsight.decide(on=not part.final)
-            talkers = hindsight.blended(clean, filtered) if suppress else filtered[:, : -AHEAD_HOPS * hop].copy()
-            _limit(ceiling, microphones, talkers)
-            hindsight.measure(clean, talkers)
-            yield Block(talkers.T[:frames], microphones.T[:frames], filtered.T[:frames])
-        self.leak_db, self.two_talkers = leak_db(hindsight.meter), bool(hindsight.meter.talkers.all())
+            talkers = hindsight.blended(own, filtered) if suppress else filtered[:, : -AHEAD_HOPS * hop].copy()
+            speech = hindsight.finish(heard, own, talkers)
+            yield Block(talkers.T[:frames], heard.T[:frames], filtered.T[:frames], speech)
+        self.leak_db, self.heard = leak_db(hindsight.chain.meter), hindsight.chain.meter.talkers.tolist()
 
     def _spans(self, hop: int) -> Iterator[tuple[Part, int, int]]:
         """Each block's part, its first frame and its length. All but the last are of whole hops."""
@@ -143,13 +175,14 @@ class Separation:
     def _without_hum(self, start: int, count: int) -> np.ndarray:
         """The notches settle on the second before."""
         lead = min(start, self.rate)
-        return np.ascontiguousarray(HumFilter(self.rate).clean(self._padded(start - lead, count + lead))[:, lead:])
+        heard = self._padded(start - lead, count + lead)
+        return np.ascontiguousarray(HumFilter(self.rate, len(heard)).clean(heard.T)[:, lead:])
 
     def _part_at(self, frame: int) -> int:
         return max(bisect.bisect(self.parts, frame, key=lambda part: part.start) - 1, 0)
 
     def filtered(self, start: int, count: int) -> np.ndarray:
-        """(2, count): the filters' outputs from frame `start` on."""
+        """(outputs, count): the filters' outputs from frame `start` on."""
         fade = round(_FADE_SECONDS * self.rate)
         first, *later = self.parts[self._part_at(start - fade) : self._part_at(start + count) + 1]
         talkers = self._through(first, start, count)
@@ -160,20 +193,13 @@ class Separation:
 
     def _through(self, part: Part, start: int, count: int) -> np.ndarray:
         taps = part.filters.shape[-1]
-        size = fft.next_fast_len(count + taps, real=True)
-        heard, response = fft.rfft(self._padded(start + part.delay - taps, size).T), fft.rfft(part.filters, size)
-        return fft.irfft(response[:, 0] * heard[0] + response[:, 1] * heard[1], size)[:, taps : taps + count].copy()
+        return convolved(part.filters, self._padded(start + part.delay - taps, count + taps), taps)
 
     def _padded(self, start: int, count: int) -> np.ndarray:
-        found = self.audio[max(start, 0) : start + count]
-        return np.pad(found, ((max(-start, 0), count - len(found) - max(-start, 0)), (0, 0)))
+        """(microphones, count)"""
+        return excerpt(self.audio[max(start, 0) : max(start + count, 0)].T, min(start, 0), count)
 
 
 @realtime
 def _learn(state: kma.Kma, heard: np.ndarray, matrices: np.ndarray) -> None:
     kma.learn(state, heard, heard.shape[1], matrices, True)
-
-
-@realtime
-def _limit(ceiling: limiter.Limiter, heard: np.ndarray, talkers: np.ndarray) -> None:
-    limiter.limit(ceiling, heard, talkers, talkers.shape[1])

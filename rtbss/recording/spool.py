@@ -9,11 +9,9 @@ import numpy as np
 from rtbss.errors import RtbssError
 from rtbss.samples import sane
 
-_FRAME_BYTES = 8
-
 
 class Spool:
-    def __init__(self, pieces: Iterable[np.ndarray], folder: Path, on_piece: Callable[[], None]) -> None:
+    def __init__(self, pieces: Iterable[np.ndarray], channels: int, folder: Path, on_piece: Callable[[], None]) -> None:
         """`folder` should be on a disk: the system's temporary folder may itself be in memory."""
         self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
         try:
@@ -26,15 +24,16 @@ class Spool:
             raise RtbssError(
                 f"cannot work in {folder}: {error.strerror}: free some space, or choose another -o"
             ) from None
-        self._frames = self._file.tell() // _FRAME_BYTES
+        self._channels, self._frame_bytes = channels, 4 * channels
+        self._frames = self._file.tell() // self._frame_bytes
 
     def __len__(self) -> int:
         return self._frames
 
     def __getitem__(self, part: slice) -> np.ndarray:
         start, stop, _ = part.indices(self._frames)
-        self._file.seek(start * _FRAME_BYTES)
-        return np.fromfile(self._file, np.float32, 2 * max(stop - start, 0)).reshape(-1, 2)
+        self._file.seek(start * self._frame_bytes)
+        return np.fromfile(self._file, np.float32, self._channels * max(stop - start, 0)).reshape(-1, self._channels)
 
     def close(self) -> None:
         self._file.close()

@@ -1,5 +1,6 @@
 """A first pass over a recording with the live engine: who speaks when, and where the seating changes."""
 
+from collections import Counter
 from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple, Protocol
@@ -8,11 +9,13 @@ import numpy as np
 import soxr
 
 from rtbss.settings import Settings
+from rtbss.stream.learner import Learner
+from rtbss.stream.postfilter import chances
 from rtbss.stream.processor import Processor, run
-from rtbss.stream.suppressor import chances
 from rtbss.stream.updater import Updater
 from rtbss.talkers import guidance
 from rtbss.talkers.detector import ACTIVITY, STALENESS
+from rtbss.talkers.layout import Layout
 from rtbss.talkers.network import Layers
 from rtbss.talkers.tuning import TUNING
 from rtbss.timing import TICK_HOPS, Timing
@@ -28,7 +31,7 @@ _NOTICING_TICKS = 4  # that the detector takes to see it
 
 
 class Audio(Protocol):
-    """(frames, 2) float32 that can be read in slices, such as an array."""
+    """(frames, microphones) float32 that can be read in slices, such as an array."""
 
     def __len__(self) -> int: ...
 
@@ -44,14 +47,15 @@ class Excerpt(NamedTuple):
 
 class Section(NamedTuple):
     start: int
+    layout: Layout
     excerpts: list[Excerpt]  # to fit its filters to
 
 
-def survey(audio: Audio, rate: int, layers: Layers, progress: Callable[[float], None]) -> list[Section]:
+def survey(audio: Audio, rate: int, first: Layout, layers: Layers, progress: Callable[[float], None]) -> list[Section]:
     """Sections that cover the recording, or none if it has no second talker."""
     own_rate = min(rate, _RATE)
     timing = Timing(own_rate, own_rate // 250, _THRIFT, hasty=False)
-    told, usable, talkers = _listen(audio, rate, timing, layers, progress)
+    told, usable, layouts, talkers = _listen(audio, rate, timing, first, layers, progress)
     if talkers < 2:
         return []
     activity, tick = told[..., ACTIVITY].mean(1) * usable[:, None], timing.tick * rate / own_rate
@@ -59,31 +63,40 @@ def survey(audio: Audio, rate: int, layers: Layers, progress: Callable[[float], 
     forgotten = guidance.forgotten(activity, told[:, -1, :, STALENESS])
     seats = np.transpose([_seats(*columns) for columns in zip(activity.T, forgotten.T, strict=True)])
     sections = []
-    for start, stop in _spans(seats):
-        weights = guidance.weights(spoken, seats == seats[(start + stop) // 2])
+    channels = np.array([sum(1 << m for m in layout.channels) for layout in layouts])
+    for start, stop in _spans(np.column_stack([seats, channels])):
+        usual = Counter(channels[start:stop].tolist()).most_common(1)[0][0]
+        layout = layouts[np.flatnonzero(channels == usual)[-1]]
+        weights = guidance.weights(spoken, seats == seats[(start + stop) // 2]) * (channels & usual == usual)
         excerpts = [
             Excerpt(
-                slice(round(first * tick), round(last * tick)),
-                spoken[first:last],
-                usable[first:last],
-                weights[first:last].copy(),
+                slice(round(begin * tick), round(end * tick)),
+                spoken[begin:end, layout.fitted],
+                usable[begin:end],
+                weights[begin:end].copy(),
             )
-            for first, last in _excerpts(spoken * weights[:, None], (start + stop) / 2, stop - start)
+            for begin, end in _excerpts(spoken * weights[:, None], (start + stop) / 2, stop - start)
         ]
-        sections.append(Section(round(start * tick), excerpts))
+        sections.append(Section(round(start * tick), layout, excerpts))
     return sections
 
 
 def _listen(
-    audio: Audio, rate: int, timing: Timing, layers: Layers, progress: Callable[[float], None]
-) -> tuple[np.ndarray, np.ndarray, int]:
-    """The detector's chances (ticks, hops, talkers, 2), which ticks are usable, and how many talkers it met."""
-    settings = Settings(suppress=False)
+    audio: Audio, rate: int, timing: Timing, first: Layout, layers: Layers, progress: Callable[[float], None]
+) -> tuple[np.ndarray, np.ndarray, list[Layout], int]:
+    """The detector's chances (ticks, hops, talkers, 2), which ticks are usable, their layouts, and the talkers met."""
+    settings = Settings(suppress=False, microphones=first.microphones, talkers=len(first.references))
     processor = Processor(timing, settings, layers)
-    updater, resampler = Updater(processor, settings), soxr.ResampleStream(rate, timing.rate, 2, quality="LQ")
-    held, out = np.zeros((0, 2), np.float32), np.empty((timing.tick, 2), np.float32)
+    updater, resampler = (
+        Updater(processor, settings),
+        soxr.ResampleStream(rate, timing.rate, first.microphones, quality="LQ"),
+    )
+    held, out = np.zeros((0, first.microphones), np.float32), np.empty((timing.tick, settings.outputs), np.float32)
     told: list[np.ndarray] = []
     faulty: list[bool] = []
+    layouts: list[Layout] = []
+    learner = updater.learner
+    assert isinstance(learner, Learner)
     for start in range(0, len(audio), rate):
         piece, last = audio[start : start + rate], start + rate >= len(audio)
         held = np.concatenate([held, resampler.resample_chunk(piece, last) if rate != timing.rate else piece])
@@ -91,19 +104,20 @@ def _listen(
         while len(held) >= timing.tick:
             run(processor.address, held[: timing.tick], out)
             updater.catch_up()
-            told.append(chances(processor.state.suppressor, len(told) * TICK_HOPS, (len(told) + 1) * TICK_HOPS))
-            faulty.append(updater.learner is not None and updater.learner.state == "one signal")
+            told.append(chances(processor.state.postfilter, len(told) * TICK_HOPS, (len(told) + 1) * TICK_HOPS))
+            faulty.append(learner.state == "one signal")
+            layouts.append(learner.layout)
             held = held[timing.tick :]
         progress(start / len(audio))
     usable = np.convolve([*faulty, False], np.ones(3))[1:-2] == 0  # nor are the ticks in which a fault comes and goes
-    talkers = int(processor.state.suppressor.meter.talkers.sum())
-    return np.array(told, np.float32).reshape(-1, TICK_HOPS, 2, 2), usable, talkers
+    talkers = int(processor.state.postfilter.meter.talkers.sum())
+    return np.array(told, np.float32).reshape(-1, TICK_HOPS, settings.outputs, 2), usable, layouts, talkers
 
 
 def _seats(activity: np.ndarray, forgotten: np.ndarray) -> np.ndarray:
     """For each tick, how many times one talker has moved so far."""
     ticks, moves = np.flatnonzero(activity > TUNING.least_activity), np.zeros(len(activity), int)
-    ahead = np.convolve(forgotten[ticks], np.ones(_MOVE_TICKS))[_MOVE_TICKS - 1 :]
+    ahead = np.convolve(np.append(forgotten[ticks], 0), np.ones(_MOVE_TICKS))[_MOVE_TICKS - 1 : -1]
     for first, last in np.flatnonzero(np.diff(ahead > _MOVE_NATS, prepend=False, append=False)).reshape(-1, 2):
         rates = forgotten[ticks[first : last + _MOVE_TICKS]]
         rise = first + np.argmax(rates > rates.max() / 3)

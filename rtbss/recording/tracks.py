@@ -1,4 +1,4 @@
-"""The two microphones of a recording: channels of one file, or two mono tracks that belong together."""
+"""The microphones of a recording: channels of one file, or two mono tracks that belong together."""
 
 from collections.abc import Iterator
 
@@ -14,10 +14,11 @@ _APART_SECONDS = 0.1, 5  # the filters can bridge less; more is not looked for
 _SAME_START = "export both from the same start"
 
 
-def microphones(readers: list[Reader], channels: list[int] | None) -> Iterator[np.ndarray]:
+def microphones(readers: list[Reader], channels: list[int] | None) -> tuple[int, Iterator[np.ndarray]]:
+    """Their count, and their pieces."""
     if len(readers) == 1:
-        columns = readers[0].pair(channels)
-        return (piece[:, columns] for piece in readers[0].pieces())
+        columns = readers[0].columns(channels)
+        return len(columns), (piece[:, columns] for piece in readers[0].pieces())
     for reader in readers:
         if reader.channels != 1:
             raise RtbssError(f"{reader.path} has {reader.channels} channels: --pair takes two mono tracks")
@@ -26,7 +27,7 @@ def microphones(readers: list[Reader], channels: list[int] | None) -> Iterator[n
         raise RtbssError(f"the tracks are at {first.rate} and {second.rate} Hz: give two of one recorder")
     if len({timecode(reader.chunks) for reader in readers} - {None}) > 1:
         raise RtbssError(f"the tracks' timecodes differ: {_SAME_START}")
-    return side_by_side([first.pieces(), second.pieces()], [1, 1])
+    return 2, side_by_side([first.pieces(), second.pieces()], [1, 1])
 
 
 def check_aligned(audio: Spool, rate: int) -> None:

@@ -1,20 +1,22 @@
 """The complexity fit of a whole signal, with the window that suits it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import mean
 from typing import NamedTuple
 
 import numpy as np
 
-from rtbss.candidate import Candidate
+from rtbss.dsp.convolution import excerpt
 from rtbss.dsp.hum import HumFilter, without_tones
-from rtbss.dsp.spectra import cross_spectra, grid_of
-from rtbss.iva.estimator import SURELY_CROSSED, Iva, Prior
+from rtbss.dsp.stft import grid_of, stft
+from rtbss.iva import ordering
+from rtbss.iva.estimator import Iva, Prior
 from rtbss.iva.filters import causal_filters
 from rtbss.iva.source_model import Frames, leveled
-from rtbss.iva.validator import Scores, Validator
+from rtbss.iva.validator import Score, Validator
 from rtbss.methods.kma import own_microphone_matrix
-from rtbss.runtime.simd import WIDTH, aligned_zeros
+from rtbss.talkers import guidance
+from rtbss.talkers.tuning import TUNING
 from rtbss.timing import Timing
 
 _WINDOW_TICKS = 0.25, 0.5, 1, 2, 4, 8, 16  # 32 ms to 2 s
@@ -35,17 +37,22 @@ _MATRIX_BONUS = 0.5  # where a matrix is enough, it is far more exact than the c
 
 
 class Guide(NamedTuple):
-    """What is known of the talkers."""
+    """What is known of the talkers, for pieces of the signal that all have one length."""
 
-    weights: np.ndarray  # how much each piece of the signal counts; all have one length
-    doubts: Sequence[float]  # see `Prior`
+    references: Sequence[int]  # the microphone at which each is to be heard
+    weights: np.ndarray  # (pieces,): how much each counts
+    spoken: np.ndarray  # (pieces, talkers): the evidence that each is worth
+
+    @property
+    def evidence(self) -> np.ndarray:
+        return self.weights.astype(float) @ self.spoken
 
 
-_UNGUIDED = Guide(np.ones(1), (0, 0))
+_TWO_THROUGHOUT = Guide((0, 1), np.ones(100), np.ones((100, 2)))
 
 
 class Whole(NamedTuple):
-    filters: np.ndarray  # (2 outputs, 2 microphones, taps)
+    filters: np.ndarray  # (talkers, microphones, taps)
     delay: int  # in frames
     fit: Iva
     exact: bool  # the filters are a matrix
@@ -53,99 +60,99 @@ class Whole(NamedTuple):
 
 
 def fit_whole(
-    audio: np.ndarray, rate: int, guide: Guide = _UNGUIDED, like: Iva | None = None, matrix: np.ndarray | None = None
+    audio: np.ndarray,
+    rate: int,
+    guide: Guide = _TWO_THROUGHOUT,
+    like: Iva | None = None,
+    matrix: np.ndarray | None = None,
 ) -> Whole:
-    """Filters for all of `audio` (frames, 2) float32. Talkers take the outputs that they have in `like`.
+    """Filters for all of `audio` (frames, microphones) float32. Talkers take the outputs that they have in `like`.
 
     The window is the one whose fit best codes the first and the last quarter, each left out in turn. A `matrix` is
     taken instead if it codes them nearly as well.
     """
     tick = Timing(rate, 0).tick
     timing = Timing(rate, _LOOKAHEAD_TICKS * tick)
-    hum, padded = HumFilter(rate), np.pad(audio, ((0, max(0, _LEAST_TICKS * tick - len(audio))), (0, 0)))
+    hum, padded = (
+        HumFilter(rate, audio.shape[1]),
+        np.pad(audio, ((0, max(0, _LEAST_TICKS * tick - len(audio))), (0, 0))),
+    )
     signal = np.hstack([hum.clean(part) for part in np.array_split(padded, _LEAST_TICKS)])
-    trials = [_Trial(signal, timing, fold, guide.doubts) for fold in range(1 + (len(audio) < _ONE_FOLD_SECONDS * rate))]
-    frames, costs = {}, {}
-    for indices in range(_FIRST_WINDOW, len(_WINDOW_TICKS)), range(_FIRST_WINDOW - 1, -1, -1):
-        for index in indices:
-            size = round(_WINDOW_TICKS[index] * tick)
-            frames[size] = _framed(signal, size, rate, guide, len(audio))
-            costs[size] = mean(trial.cost(frames[size], size) for trial in trials) - _LONGER_BONUS * (
-                index - _FIRST_WINDOW
-            )
-            if costs[size] > min(costs.values()):
-                break
-        if min(costs, key=costs.__getitem__) != _WINDOW_TICKS[_FIRST_WINDOW] * tick:
-            break  # longer was better, so shorter will not be
-    best = min(costs, key=costs.__getitem__)
-    fit = min(trials, key=lambda trial: trial.costs[best]).fits[best]
-    fit.improve(frames[best], _LAST_STEPS, Prior(doubts=guide.doubts))
-    if _is_crossed(fit, like):
-        fit.swap()
-    exact = matrix is not None and _is_enough(matrix, trials, best)
-    if matrix is not None and exact:
-        filters = own_microphone_matrix(matrix, fit.is_opposite(fit.rows_of(matrix))).astype(np.float32)
-        filters = np.pad(filters[..., None], ((0, 0), (0, 0), (timing.delay, 0)))
+    trials = [_Trial(signal, timing, fold, guide) for fold in range(1 + (len(audio) < _ONE_FOLD_SECONDS * rate))]
+    size = _best_window(trials, lambda size: _framed(signal, size, rate, guide, len(audio)), tick)
+    fit = min(trials, key=lambda trial: trial.costs[size]).fits[size]
+    fit.improve(_framed(signal, size, rate, guide, len(audio)), _LAST_STEPS, Prior(doubts=trials[0].doubts))
+    if like:
+        ordering.follow(fit, like.demixing_on(fit.grid))
+    heard = np.flatnonzero(guide.evidence > TUNING.placing).tolist()
+    ordering.seat(fit, ordering.SURELY_CROSSED if like else ordering.ANY_CROSSING, heard if len(heard) > 1 else None)
+    if exact := matrix is not None and _is_enough(matrix, trials, size, timing.delay):
+        swapped = ordering.matching(fit, fit.response_of(matrix))[0] == 1
+        filters = _delayed(own_microphone_matrix(matrix, swapped), timing.delay)
     else:
         filters = causal_filters(fit, timing.delay, _FILTER_STEPS)
     taps = max(filters.shape[-1], 2 * timing.delay)
     return Whole(without_tones(filters, hum.tones, rate, taps), timing.delay, fit, exact, bool(hum.tones))
 
 
-def _is_enough(matrix: np.ndarray, trials: list["_Trial"], size: int) -> bool:
+def _best_window(trials: list["_Trial"], framed: Callable[[int], Frames], tick: int) -> int:
+    costs = {}
+    for indices in range(_FIRST_WINDOW, len(_WINDOW_TICKS)), range(_FIRST_WINDOW - 1, -1, -1):
+        for index in indices:
+            frames = framed(size := round(_WINDOW_TICKS[index] * tick))
+            costs[size] = mean(trial.cost(frames, size) for trial in trials) - _LONGER_BONUS * index
+            del frames  # before the next are made
+            if costs[size] > min(costs.values()):
+                break
+        if min(costs, key=costs.__getitem__) != _WINDOW_TICKS[_FIRST_WINDOW] * tick:
+            break  # longer was better, so shorter will not be
+    return min(costs, key=costs.__getitem__)
+
+
+def _delayed(matrix: np.ndarray, delay: int) -> np.ndarray:
+    return np.pad(matrix[..., None].astype(np.float32), ((0, 0), (0, 0), (delay, 0)))
+
+
+def _is_enough(matrix: np.ndarray, trials: list["_Trial"], size: int, delay: int) -> bool:
     """Whether it cancels completely, and codes about as well as the fits at that window `size`."""
-    candidate = Candidate("kma", own_microphone_matrix(matrix))
-    verdicts = [trial.judge(candidate) for trial in trials]
-    lag = mean(
-        verdict.heard[candidate].cost - trial.costs[size] for verdict, trial in zip(verdicts, trials, strict=True)
-    )
-    return lag < _MATRIX_BONUS and any(verdict.is_exact(candidate) for verdict in verdicts)
-
-
-def _is_crossed(fit: Iva, like: Iva | None) -> bool:
-    """Talkers with a microphone each go to their own. Others keep their outputs, or go where they are nearer."""
-    crossing = fit.crossing()
-    if like is None or abs(crossing) > SURELY_CROSSED:
-        return crossing > 0
-    return fit.is_opposite(like.rows_on(fit.grid))
+    filters = np.pad(_delayed(own_microphone_matrix(matrix), delay), ((0, 0), (0, 0), (0, delay)))
+    scores = [trial.judge(filters) for trial in trials]
+    lag = mean(score.cost - trial.costs[size] for score, trial in zip(scores, trials, strict=True))
+    return lag < _MATRIX_BONUS and any(score.exact for score in scores)
 
 
 class _Trial:
     """Fits that never see one end of the signal, and are judged on it."""
 
-    def __init__(self, signal: np.ndarray, timing: Timing, fold: int, doubts: Sequence[float]) -> None:
-        self._timing, self._fold, self._doubts = timing, fold, doubts
+    def __init__(self, signal: np.ndarray, timing: Timing, fold: int, guide: Guide) -> None:
+        self._timing, self._fold, self._references = timing, fold, guide.references
+        self.doubts = guidance.doubts(guide.evidence)
         self.fits: dict[int, Iva] = {}  # by window
         self.costs: dict[int, float] = {}
-        judged = max(1, signal.shape[1] // timing.tick // _HELD_OUT)
-        self._validator = Validator(timing, round(0.75 * _WINDOW_TICKS[-1] * timing.tick), judged)
-        # The outputs lag, so the audio that they show ends that much before the audio that is passed.
-        stop = (signal.shape[1] if fold else judged * timing.tick) + timing.delay
-        length = self._validator.ticks * timing.tick
-        self._unseen = np.pad(signal, ((0, 0), (length, timing.delay)))[:, stop : stop + length].copy()
+        count, reach = max(1, signal.shape[1] // timing.tick // _HELD_OUT) * timing.tick, 2 * timing.delay
+        unseen = excerpt(signal, (signal.shape[1] - count) * fold - reach, count + 2 * reach)
+        self._validator = Validator(unseen, timing.rate, range(reach, reach + count), guide.references)
 
     def cost(self, frames: Frames, size: int) -> float:
         skipped = len(frames.levels) // _HELD_OUT + _OVERLAP // 2
         part = slice(None, -skipped) if self._fold else slice(skipped, None)
-        start = self.fits.get(size // 2) or self.fits.get(size * 2)
-        fit = self.fits[size] = Iva(grid_of(size, self._timing.rate), start)
+        start, grid = self.fits.get(size // 2) or self.fits.get(size * 2), grid_of(size, self._timing.rate)
+        fit = self.fits[size] = start.on(grid) if start else Iva(grid, frames.spectra.shape[2], self._references)
         seen = Frames(*(array[part] for array in frames))
         smoothness = 0 if start else _SMOOTHNESS / len(seen.levels)
-        fit.improve(seen, _STEPS if start else _FIRST_STEPS, Prior(smoothness, self._doubts))
-        candidate = Candidate("complexity", causal_filters(fit, self._timing.delay, _TRIAL_FILTER_STEPS))
-        self.costs[size] = self.judge(candidate).heard[candidate].cost
+        fit.improve(seen, _STEPS if start else _FIRST_STEPS, Prior(smoothness, self.doubts))
+        self.costs[size] = self.judge(causal_filters(fit, self._timing.delay, _TRIAL_FILTER_STEPS)).cost
         return self.costs[size]
 
-    def judge(self, candidate: Candidate) -> Scores:
-        return self._validator.judge(self._unseen, [candidate])
+    def judge(self, filters: np.ndarray) -> Score:
+        return self._validator.judge(filters, self._timing.delay)
 
 
 def _framed(signal: np.ndarray, size: int, rate: int, guide: Guide, length: int) -> Frames:
     grid, hop = grid_of(size, rate), size // _OVERLAP
-    padded = np.pad(signal, ((0, 0), (size // 2, size // 2)))
-    count = (padded.shape[1] - size) // hop + 1
-    spectra, levels = aligned_zeros(count, grid.groups, 4, WIDTH), np.zeros(count)
-    cross_spectra(padded, hop, grid, spectra, levels)
-    centres = signal.shape[1] - np.arange(count)[::-1] * hop
-    weights = guide.weights.take(centres * len(guide.weights) // max(length, 1), mode="clip")
-    return leveled(spectra, levels, weights + _LEAST_WEIGHT, max(_OVERLAP, _BANG_SECONDS * rate // hop))
+    spectra, levels = stft(excerpt(signal, -size // 2, signal.shape[1] + size), grid.window, hop, grid.groups)
+    centres = (signal.shape[1] - np.arange(len(levels))[::-1] * hop) * len(guide.weights) // max(length, 1)
+    reach = max(size * len(guide.weights) // max(length, 1) // 2, 1)
+    presence = guide.spoken.take(centres + np.arange(-reach, reach + 1)[:, None], axis=0, mode="clip").max(0)
+    weights = guide.weights.take(centres, mode="clip") + _LEAST_WEIGHT
+    return leveled(spectra, levels, weights, presence, max(_OVERLAP, _BANG_SECONDS * rate // hop))

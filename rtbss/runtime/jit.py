@@ -13,17 +13,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No `nnan` or `ninf`, so that tests for them survive, and no `reassoc`, so that sums keep one order.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "nsz"}}
-_ANY_ORDER = {"contract", "nsz", "reassoc"}
 
 
 def kernel(function: Function) -> Function:
     """Compiles for the updater: releases the GIL, and may allocate."""
     return _cached(function, **_OPTIONS)
-
-
-def summing(function: Function) -> Function:
-    """A `kernel` whose sums may be taken in any order, so that they vectorize. The order is the same in every run."""
-    return _cached(function, error_model="numpy", fastmath=_ANY_ORDER)
 
 
 def realtime(function: Function) -> Function:

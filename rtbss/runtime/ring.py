@@ -1,4 +1,4 @@
-"""A ring of stereo frames with one writer, who never waits, and any number of readers."""
+"""A ring of frames with one writer, who never waits, and any number of readers."""
 
 from typing import NamedTuple
 
@@ -12,34 +12,34 @@ LARGEST_WRITE = 512
 
 
 class Ring(NamedTuple):
-    frames: np.ndarray  # (a power of two, 2) float32
+    frames: np.ndarray  # (a power of two, channels) float32
     written: np.ndarray  # counter of all frames ever written
 
 
-def new_ring(least_frames: int) -> Ring:
-    frames = np.empty((1 << (least_frames + LARGEST_WRITE).bit_length(), 2), np.float32)
+def new_ring(least_frames: int, channels: int) -> Ring:
+    frames = np.empty((1 << (least_frames + LARGEST_WRITE).bit_length(), channels), np.float32)
     frames.fill(0)  # touches every page now, so that the audio thread meets no page fault
     return Ring(frames, counter())
 
 
 @inlined
 def write(ring: Ring, samples: np.ndarray, count: int) -> None:
-    """Appends the first `count` columns of `samples` (2, frames)."""
+    """Appends the first `count` columns of `samples` (channels, frames)."""
     start, mask = ring.written[0], len(ring.frames) - 1
     fence()  # a reader who sees these frames must also see the count that came before them
-    for n in range(count):
-        ring.frames[(start + n) & mask, 0] = samples[0, n]
-        ring.frames[(start + n) & mask, 1] = samples[1, n]
+    for channel in range(len(samples)):
+        for n in range(count):
+            ring.frames[np.uint64((start + n) & mask), channel] = samples[channel, n]
     publish(ring.written, start + count)
 
 
 @inlined
 def peek(ring: Ring, start: int, count: int, samples: np.ndarray) -> None:
-    """Copies `count` frames from frame `start` on into the columns of `samples` (2, frames)."""
+    """Copies `count` frames from frame `start` on into the columns of `samples` (channels, frames)."""
     mask = len(ring.frames) - 1
-    for n in range(count):
-        samples[0, n] = ring.frames[(start + n) & mask, 0]
-        samples[1, n] = ring.frames[(start + n) & mask, 1]
+    for channel in range(len(samples)):
+        for n in range(count):
+            samples[channel, n] = ring.frames[np.uint64((start + n) & mask), channel]
 
 
 def oldest(ring: Ring) -> int:
@@ -57,7 +57,7 @@ def read(ring: Ring, start: int, stop: int) -> np.ndarray | None:
 
 
 def append(ring: Ring, frames: np.ndarray) -> None:
-    """Writes (frames, 2) from Python, for a writer who knows that the reader has left room."""
+    """Writes (frames, channels) from Python, for a writer who knows that the reader has left room."""
     start = observe(ring.written)
     ring.frames[np.arange(start, start + len(frames)) % len(ring.frames)] = frames
     publish(ring.written, start + len(frames))

@@ -1,23 +1,28 @@
 """The updater's work for one tick under `auto`, `complexity` and `kma`: learn from it, and say what should play."""
 
-from rtbss.candidate import INPUT, LONE, ONE_SIGNAL, Candidate
+import numpy as np
+
+from rtbss.candidate import LONE, Candidate
 from rtbss.dsp.hum import without_tones
 from rtbss.methods.complexity_gradient import METHOD as GRADIENT
 from rtbss.stream.kma_candidate import KmaCandidate
 from rtbss.talkers.front_end import FrontEnd, Tick
 from rtbss.talkers.health import Sound
+from rtbss.talkers.layout import Layout
 from rtbss.talkers.room_model import RoomModel
 from rtbss.talkers.tuning import TUNING
 from rtbss.timing import WINDOW_TICKS, Timing
 
 
 class Learner:
-    def __init__(self, timing: Timing, method: str, talkers: int = 2) -> None:
+    def __init__(self, timing: Timing, method: str, layout: Layout) -> None:
         self.method = method  # may be changed between ticks
-        self.models = RoomModel(timing, talkers)
+        self.layout = layout
+        self.model = RoomModel(timing, layout.microphones, layout.references)
         self._timing, self._kma = timing, KmaCandidate(timing)
-        self._front_end = FrontEnd(timing, WINDOW_TICKS)
-        self._fitted = self._chosen = INPUT
+        self._front_end = FrontEnd(timing, layout.microphones, WINDOW_TICKS)
+        self._fitted = self._chosen = layout.untouched()
+        self._waiting: tuple[Layout, RoomModel, Candidate] | None = None  # for a muted microphone to come back
 
     @property
     def state(self) -> str:
@@ -25,29 +30,65 @@ class Learner:
 
     def tick(self, tick: Tick, playing: Candidate) -> Candidate:
         """Talkers keep the outputs that `playing` gives them."""
-        models = self.models
-        if block := self._front_end.take(tick):
-            models.learn(block, tick.activity.mean(0), tick.staleness)
+        block, health = self._front_end.take(tick), self._front_end.health
+        if health.sound is Sound.USABLE and (layout := self.layout.around(health.faults)) != self.layout:
+            self._change_channels(layout)
+            playing = self._fitted
+        if block:
+            activity = tick.activity.mean(0)
+            moved = self._follow_loudest(health.powers, activity)
+            fitted = self.layout.fitted
+            self.model.learn(block.of(self.layout.channels), activity[fitted], tick.staleness[fitted])
             newcomer = self._fitted.method == LONE and tick.talkers > 1
-            if models.due or newcomer or playing.method == GRADIENT:
+            if self.model.due or moved or newcomer or playing.method == GRADIENT:
                 self._fitted = self._fit(playing)
-            if self.method != "complexity":
-                self._kma.judge(block, tick.weights, self._fitted, models.fit, always=self.method == "kma")
+            if self.method != "complexity" and self.layout.microphones == 2:
+                self._kma.judge(block, tick.weights, self._fitted, self.model.fit, always=self.method == "kma")
             self._chosen = self._choose(playing)
-        elif playing is not ONE_SIGNAL:
+        elif playing is not self.layout.untouched(final=True):
             self._chosen = playing
         # On a desk, a talker who is panned to the centre or to one side is one signal too, until the other speaks.
-        return ONE_SIGNAL if self._front_end.sound is Sound.ONE_SIGNAL and not self._kma.wins else self._chosen
+        one_signal = health.sound is Sound.ONE_SIGNAL and not self._kma.wins
+        return self.layout.untouched(final=True) if one_signal else self._chosen
+
+    def _change_channels(self, layout: Layout) -> None:
+        """A fit holds for one set of channels. The one that knows most waits for its set to return."""
+        left, waiting = (self.layout, self.model, self._fitted), self._waiting
+        if waiting and waiting[0].channels == layout.channels:
+            (self.layout, self.model, self._fitted), self._waiting = waiting, None
+        else:
+            self.layout, self._fitted = layout, layout.untouched()
+            self.model = RoomModel(self._timing, len(layout.channels), layout.own_references)
+        if not self._waiting or self._waiting[1].evidence.sum() < left[1].evidence.sum():
+            self._waiting = left
+
+    def _follow_loudest(self, powers: np.ndarray, activity: np.ndarray) -> bool:
+        """Someone who is far louder at a spare microphone than at any output's is to be heard there."""
+        layout, loudest = self.layout, max(self.layout.channels, key=powers.__getitem__)
+        if loudest not in layout.spare or powers[loudest] < TUNING.nearer * powers[list(layout.references)].max():
+            return False
+        unheard = np.flatnonzero(self.model.evidence < TUNING.placing)
+        output = min(unheard, key=lambda k: abs(layout.references[k] - loudest), default=activity.argmax())
+        self.layout = layout.with_reference(int(output), loudest)
+        self.model.refer(int(output), layout.channels.index(loudest))
+        return True
 
     def _fit(self, playing: Candidate) -> Candidate:
-        models, timing = self.models, self._timing
-        filters = models.update(playing.filters if playing.separates and playing is not self._fitted else None)
-        method, tones = "complexity" if self._front_end.talkers > 1 else LONE, self._front_end.hum.tones
-        filters = without_tones(filters, tones, timing.rate, timing.taps)
-        return Candidate(method, filters, evidence=models.evidence, hum=bool(tones))
+        model, layout, timing, tones = self.model, self.layout, self._timing, self._front_end.hum.tones
+        inherited = playing.separates and playing.method != "complexity"
+        filters = without_tones(model.update(playing.filters if inherited else None), tones, timing.rate, timing.taps)
+        arrivals = model.fit.arrivals()
+        return Candidate(
+            "complexity" if self._front_end.talkers > 1 else LONE,
+            layout.widened(filters, timing.delay),
+            layout.references,
+            layout.for_all(model.evidence),
+            hum=bool(tones),
+            arrivals=arrivals._replace(cross=layout.for_all(arrivals.cross)),
+        )
 
     def _choose(self, playing: Candidate) -> Candidate:
         if self.method == "kma" or (self.method == "auto" and self._kma.wins):
             return self._kma.candidate
         inherited = playing.separates and playing.method != "complexity"
-        return playing if inherited and self.models.evidence.mean() < TUNING.ready else self._fitted
+        return playing if inherited and self.model.evidence.mean() < TUNING.ready else self._fitted

@@ -1,7 +1,7 @@
 """The audio path: every sample, from the API, a file, a pipe or a device, goes through `run`.
 
-    input -> KMA update -> playing slot, crossfaded -> suppressor -> limiter -> swap -> bypass, solo -> output
-      \\-> `heard` ring                             \\-> `filtered` ring           \\-> `separated` ring
+    input -> KMA update -> playing slot, crossfaded -> postfilter -> swap -> bypass, solo -> output
+      \\-> `heard` ring                             \\-> `filtered`   \\-> `separated` ring
 
 It never waits, locks or allocates. The updater reads the input ring, and posts what should play next into a free
 slot. All changes happen at partition boundaries, counted in samples, so blocks of any size give the same bits.
@@ -9,9 +9,10 @@ slot. All changes happen at partition boundaries, counted in samples, so blocks 
 
 from typing import NamedTuple
 
+import numba
 import numpy as np
 
-from rtbss.candidate import INPUT, KMA, Candidate
+from rtbss.candidate import KMA, NO_MICROPHONE, Candidate
 from rtbss.dsp import convolver, hum, limiter
 from rtbss.methods import kma
 from rtbss.runtime import ring
@@ -19,7 +20,8 @@ from rtbss.runtime.atomics import Pinned, counter, loader, observe, publish
 from rtbss.runtime.jit import inlined, realtime
 from rtbss.samples import LOUDEST, QUIETEST
 from rtbss.settings import Settings
-from rtbss.stream import suppressor, switches
+from rtbss.stream import postfilter, switches
+from rtbss.talkers.layout import Layout
 from rtbss.talkers.network import Layers, load_layers
 from rtbss.timing import Timing
 
@@ -38,6 +40,7 @@ class Mailbox(NamedTuple):
     suppressed: np.ndarray  # (SLOTS,): whether the gains follow the filters
     humming: np.ndarray  # (SLOTS,): whether the filters remove hum
     evidence: np.ndarray  # (SLOTS, talkers): what the filters were learned from
+    references: np.ndarray  # (SLOTS, talkers): the microphone of each
     due: np.ndarray  # (SLOTS,): the frame at which to start playing
     posted: np.ndarray  # counter, written by the updater
     taken: np.ndarray  # counter, written by the audio thread
@@ -50,9 +53,12 @@ class Scratch(NamedTuple):
 
     heard: np.ndarray
     delayed: np.ndarray
-    cleaned: np.ndarray  # of hum
-    out: np.ndarray
+    # For each output:
+    own: np.ndarray  # its microphone, delayed
+    cleaned: np.ndarray  # the same without hum
+    talkers: np.ndarray
     fading: np.ndarray
+    out: np.ndarray
     kma_matrices: np.ndarray
 
 
@@ -71,15 +77,14 @@ class State(NamedTuple):
     kma_log: np.ndarray  # (ticks, 2, 2): W at the end of each tick, a ring
     convolver: convolver.Convolver
     notches: hum.Notches
-    suppressor: suppressor.Suppressor
-    limiter: limiter.Limiter
+    postfilter: postfilter.Postfilter
     switches: switches.Switches
     mailbox: Mailbox
     scratch: Scratch
 
 
 def _first_candidate(settings: Settings) -> Candidate:
-    return KMA if settings.method == "kma" else INPUT
+    return KMA if settings.method == "kma" else Layout.whole(settings.microphones, settings.outputs).untouched()
 
 
 def _kind(candidate: Candidate, settings: Settings) -> int:
@@ -91,12 +96,18 @@ def _kind(candidate: Candidate, settings: Settings) -> int:
 
 
 def _new_state(timing: Timing, settings: Settings, ring_frames: int, layers: Layers) -> State:
-    size = timing.partition
+    size, microphones, outputs, first = (
+        timing.partition,
+        settings.microphones,
+        settings.outputs,
+        _first_candidate(settings),
+    )
     mailbox = Mailbox(
-        kinds=np.full(SLOTS, _kind(_first_candidate(settings), settings), np.int64),
+        kinds=np.full(SLOTS, _kind(first, settings), np.int64),
         suppressed=np.full(SLOTS, settings.suppresses(settings.method)),
         humming=np.zeros(SLOTS, bool),
-        evidence=np.tile(_first_candidate(settings).evidence, (SLOTS, 1)),
+        evidence=np.full((SLOTS, outputs), first.evidence, float),
+        references=np.full((SLOTS, outputs), first.references, np.int64),
         due=np.zeros(SLOTS, np.int64),
         posted=counter(),
         taken=counter(),
@@ -109,20 +120,21 @@ def _new_state(timing: Timing, settings: Settings, ring_frames: int, layers: Lay
         fade=round(_FADE_SECONDS * timing.rate),
         fade_left=np.zeros(1, np.int64),
         learning=counter() + (settings.method != "kma"),
-        heard=ring.new_ring(ring_frames),
-        filtered=ring.new_ring(ring_frames),
-        separated=ring.new_ring(ring_frames),
+        heard=ring.new_ring(ring_frames, microphones),
+        filtered=ring.new_ring(ring_frames, outputs),
+        separated=ring.new_ring(ring_frames, outputs),
         frozen=counter(),
         forgotten=counter(),
         kma=kma.new_kma(timing.rate, settings),
         kma_log=np.zeros((_KMA_LOG_TICKS, 2, 2)),
-        convolver=convolver.new_convolver(size, timing.taps, SLOTS),
-        notches=hum.new_notches(timing.rate, 2),
-        suppressor=suppressor.new_suppressor(timing, 2, layers),
-        limiter=limiter.new_limiter(timing.rate),
-        switches=switches.new_switches(timing.rate),
+        convolver=convolver.new_convolver(size, (outputs, microphones, timing.taps), SLOTS),
+        notches=hum.new_notches(timing.rate, outputs),
+        postfilter=postfilter.new_postfilter(timing, outputs, layers),
+        switches=switches.new_switches(timing.rate, outputs),
         mailbox=mailbox,
-        scratch=Scratch(*np.zeros((5, 2, size), np.float32), kma_matrices=np.zeros((4, size))),  # type: ignore[misc]
+        scratch=Scratch._make(
+            [*np.zeros((2, microphones, size), "f"), *np.zeros((5, outputs, size), "f"), np.zeros((4, size))]
+        ),
     )
 
 
@@ -131,18 +143,19 @@ _load_state = loader(_new_state(Timing(8000, 0), Settings(), 0, load_layers()))
 
 @realtime
 def run(address: int, samples: np.ndarray, out: np.ndarray) -> None:
-    """Separates `samples` (frames, 2) into `out`, with the state pinned at `address`."""
+    """Separates `samples` (frames, microphones) into `out`, with the state pinned at `address`."""
     state = _load_state(address)
     scratch, size, done = state.scratch, len(state.convolver.basis), 0
     while done < len(samples):
         now = state.heard.written[0]
         offset = now % size
         count = min(size - offset, len(samples) - done)
-        for n in range(count):
-            for channel in range(2):
-                sample = samples[done + n, channel]
-                scratch.heard[channel, n] = sample if QUIETEST < abs(sample) < LOUDEST else 0
-        kma.learn(state.kma, scratch.heard, count, scratch.kma_matrices, observe(state.frozen) == 0)
+        for m in range(len(scratch.heard)):
+            for n in range(count):
+                sample = samples[np.uint64(done + n), m]
+                scratch.heard[m, n] = sample if QUIETEST < abs(sample) < LOUDEST else 0
+        if len(scratch.heard) == 2:
+            kma.learn(state.kma, scratch.heard, count, scratch.kma_matrices, observe(state.frozen) == 0)
         if (now + count) % state.tick == 0:
             _end_tick(state, (now + count) // state.tick)
         _separate(state, now, count)
@@ -151,9 +164,11 @@ def run(address: int, samples: np.ndarray, out: np.ndarray) -> None:
         # Last, so that an updater that sees this tick also sees that its post was taken.
         ring.write(state.heard, scratch.heard, count)
         ring.write(state.separated, scratch.out, count)
-        switches.monitor(state.switches, scratch.delayed, scratch.out, count)
-        for n in range(count):
-            out[done + n, 0], out[done + n, 1] = scratch.out[0, n], scratch.out[1, n]
+        bypassed = scratch.delayed if len(scratch.delayed) == len(scratch.out) else scratch.own
+        switches.monitor(state.switches, bypassed, scratch.out, count)
+        for k in range(len(scratch.out)):
+            for n in range(count):
+                out[np.uint64(done + n), k] = scratch.out[k, n]
         done += count
 
 
@@ -161,25 +176,42 @@ def run(address: int, samples: np.ndarray, out: np.ndarray) -> None:
 def _separate(state: State, now: int, count: int) -> None:
     scratch, offset, playing = state.scratch, now % len(state.convolver.basis), state.mailbox.taken[0]
     ring.peek(state.heard, now - state.delay, min(count, state.delay), scratch.delayed)
-    for n in range(count - state.delay):
-        for channel in range(2):
-            scratch.delayed[channel, n + state.delay] = scratch.heard[channel, n]
-    fade_left = state.fade_left[0]
+    for m in range(len(scratch.heard)):
+        for n in range(count - state.delay):
+            scratch.delayed[m, n + state.delay] = scratch.heard[m, n]
+    fade_left, new, old = state.fade_left[0], playing % SLOTS, (playing - 1) % SLOTS
+    state.fade_left[0] = max(fade_left - count, 0)
     convolver.take(state.convolver, scratch.heard, offset, count)
-    for age in range(2 if state.fade_left[0] else 1):
-        _render(state, (playing - age) % SLOTS, offset, count, scratch.fading if age else scratch.out)
-    for n in range(min(count, state.fade_left[0])):
-        state.fade_left[0] -= 1
-        for channel in range(2):
-            difference = scratch.fading[channel, n] - scratch.out[channel, n]
-            scratch.out[channel, n] += difference * state.fade_left[0] / state.fade
-    ring.write(state.filtered, scratch.out, count)
-    on, evidence = state.mailbox.suppressed[playing % SLOTS], state.mailbox.evidence[playing % SLOTS]
+    for age in range(2 if fade_left else 1):
+        _render(state, old if age else new, offset, count, scratch.fading if age else scratch.talkers)
+    _fade(scratch.fading, scratch.talkers, count, fade_left, state.fade)
+    ring.write(state.filtered, scratch.talkers, count)
+    on, evidence = state.mailbox.suppressed[new], state.mailbox.evidence[new]
     if on or observe(state.learning):
-        microphones = scratch.cleaned if _remove_hum(state, count, fade_left) else scratch.delayed
-        suppressor.suppress(state.suppressor, now, microphones, scratch.out, count, evidence, on)
-    limiter.limit(state.limiter, scratch.delayed, scratch.out, count)
-    switches.swap(state.switches, scratch.out, count)
+        for age in range(2 if fade_left else 1):
+            _pick(state, old if age else new, count, scratch.fading if age else scratch.own)
+        _fade(scratch.fading, scratch.own, count, fade_left, state.fade)
+        microphones = scratch.cleaned if _remove_hum(state, count, fade_left) else scratch.own
+        postfilter.stream(state.postfilter, now, scratch.delayed, microphones, scratch.talkers, count, evidence, on)
+    else:
+        limiter.limit(state.postfilter.limiter, scratch.delayed, scratch.talkers, numba.int64(0), count)
+    switches.route(state.switches, scratch.talkers, scratch.out, count)
+
+
+@inlined
+def _fade(old: np.ndarray, new: np.ndarray, count: int, left: int, length: int) -> None:
+    for k in range(len(new)):
+        for n in range(min(count, left)):
+            new[k, n] += (old[k, n] - new[k, n]) * (left - n - 1) / length
+
+
+@inlined
+def _pick(state: State, slot: int, count: int, out: np.ndarray) -> None:
+    """Each output's microphone."""
+    for k in range(len(out)):
+        m = state.mailbox.references[slot, k]
+        for n in range(count):
+            out[k, n] = 0 if m == NO_MICROPHONE else state.scratch.delayed[m, n]
 
 
 @inlined
@@ -191,14 +223,14 @@ def _remove_hum(state: State, count: int, fade_left: int) -> bool:
         return False
     # The notches stop with the fade, wherever the block ends.
     notched = count if new else min(count, fade_left)
-    hum.cancel(state.notches, scratch.delayed, scratch.cleaned, notched)
-    for n in range(notched, count):
-        scratch.cleaned[0, n], scratch.cleaned[1, n] = scratch.delayed[0, n], scratch.delayed[1, n]
+    hum.cancel(state.notches, scratch.own, scratch.cleaned, notched)
+    for k in range(len(scratch.own)):
+        for n in range(notched, count):
+            scratch.cleaned[k, n] = scratch.own[k, n]
     for n in range(notched if new != old else 0):
         faded = max(fade_left - n - 1, 0) / state.fade
-        for channel in range(2):
-            humming = scratch.delayed[channel, n] - scratch.cleaned[channel, n]
-            scratch.cleaned[channel, n] += humming * (faded if new else 1 - faded)
+        for k in range(len(scratch.own)):
+            scratch.cleaned[k, n] += (scratch.own[k, n] - scratch.cleaned[k, n]) * (faded if new else 1 - faded)
     return True
 
 
@@ -208,8 +240,7 @@ def _render(state: State, slot: int, offset: int, count: int, out: np.ndarray) -
     if kind == FIR:
         convolver.render(state.convolver, slot, offset, count, out)
     elif kind == UNTOUCHED:
-        for n in range(count):
-            out[0, n], out[1, n] = delayed[0, n], delayed[1, n]
+        _pick(state, slot, count, out)
     else:
         top, bottom = (2, 0) if kind == FOLLOW_KMA_SWAPPED else (0, 2)
         for n in range(count):
@@ -222,7 +253,7 @@ def _render(state: State, slot: int, offset: int, count: int, out: np.ndarray) -
 @inlined
 def _end_tick(state: State, number: int) -> None:
     if kma.restart_if_behind(state.kma, observe(state.forgotten)):
-        suppressor.forget(state.suppressor)
+        postfilter.forget(state.postfilter)
     for row in range(2):
         for column in range(2):
             state.kma_log[number % len(state.kma_log), row, column] = state.kma.weights[row, column]
@@ -282,7 +313,7 @@ class Processor:
             return
         slot = number % SLOTS
         mailbox.kinds[slot], mailbox.suppressed[slot], mailbox.evidence[slot] = kind, suppress, candidate.evidence
-        mailbox.humming[slot] = candidate.hum
+        mailbox.humming[slot], mailbox.references[slot] = candidate.hum, candidate.references
         if kind == FIR:
             convolver.set_filters(self.state.convolver, slot, candidate.filters)
         self._candidates[slot], mailbox.due[slot] = candidate, due

@@ -1,4 +1,4 @@
-"""The user's switches, each of which glides so that it does not click."""
+"""The user's switches, each of which glides so that it does not click. What is wanted may be set from any thread."""
 
 from typing import NamedTuple
 
@@ -6,46 +6,54 @@ import numpy as np
 
 from rtbss.runtime.jit import inlined
 
-SWAP, BYPASS, MUTE_FIRST, MUTE_SECOND = range(4)
 _GLIDE_SECONDS = 0.02
 
 
 class Switches(NamedTuple):
     glide: float  # per sample
-    wanted: np.ndarray  # (4,): 0 or 1, set from any thread
-    now: np.ndarray  # (4,)
+    order: np.ndarray  # (outputs,): whose talker each output is to have
+    muted: np.ndarray  # (outputs,)
+    bypassed: np.ndarray  # (1,)
+    # How far each of those has got, from 0 to 1:
+    routes: np.ndarray  # (outputs, talkers)
+    mutes: np.ndarray
+    bypass: np.ndarray
 
 
-def new_switches(rate: int) -> Switches:
-    return Switches(1 / (_GLIDE_SECONDS * rate), np.zeros(4), np.zeros(4))
+def new_switches(rate: int, outputs: int) -> Switches:
+    wanted = np.arange(outputs, dtype=np.int64), np.zeros(outputs, bool), np.zeros(1, bool)
+    return Switches(1 / (_GLIDE_SECONDS * rate), *wanted, np.eye(outputs), np.zeros(outputs), np.zeros(1))
 
 
 @inlined
-def _glide(switches: Switches, switch: int) -> float:
-    wanted, now = switches.wanted[switch], switches.now[switch]
-    switches.now[switch] = min(wanted, now + switches.glide) if wanted > now else max(wanted, now - switches.glide)
-    return switches.now[switch]
+def _toward(now: float, wanted: bool, glide: float) -> float:
+    return min(1.0, now + glide) if wanted else max(0.0, now - glide)
 
 
 @inlined
-def swap(switches: Switches, out: np.ndarray, count: int) -> None:
-    """Applies the swap to `out` (2, frames), in place."""
-    if switches.wanted[SWAP] or switches.now[SWAP]:
+def route(switches: Switches, talkers: np.ndarray, out: np.ndarray, count: int) -> None:
+    """Puts `talkers` (outputs, frames) in the order that is wanted."""
+    for k in range(len(out)):
+        wanted = switches.order[k]
+        share = switches.routes[k, wanted]
         for n in range(count):
-            share, first, second = _glide(switches, SWAP), out[0, n], out[1, n]
-            out[0, n], out[1, n] = (1 - share) * first + share * second, (1 - share) * second + share * first
+            share = _toward(share, True, switches.glide) if share < 1 else share
+            out[k, n] = share * talkers[wanted, n]
+        switches.routes[k, wanted] = share
+        for other in range(len(out)):
+            for n in range(count if other != wanted and switches.routes[k, other] else 0):
+                switches.routes[k, other] = _toward(switches.routes[k, other], False, switches.glide)
+                out[k, n] += switches.routes[k, other] * talkers[other, n]
 
 
 @inlined
 def monitor(switches: Switches, heard: np.ndarray, out: np.ndarray, count: int) -> None:
-    """Applies bypass and solo to `out` (2, frames), in place. `heard` is the input aligned with it."""
-    for channel in range(2):
-        mute = MUTE_FIRST + channel
-        if switches.wanted[mute] or switches.now[mute]:
-            for n in range(count):
-                out[channel, n] *= 1 - _glide(switches, mute)
-    if switches.wanted[BYPASS] or switches.now[BYPASS]:
-        for n in range(count):
-            share = _glide(switches, BYPASS)
-            for channel in range(2):
-                out[channel, n] = (1 - share) * out[channel, n] + share * heard[channel, n]
+    """Applies solo and bypass to `out` (outputs, frames), in place. `heard` is the input aligned with it."""
+    for k in range(len(out)):
+        for n in range(count if switches.muted[k] or switches.mutes[k] else 0):
+            switches.mutes[k] = _toward(switches.mutes[k], switches.muted[k], switches.glide)
+            out[k, n] *= 1 - switches.mutes[k]
+    for n in range(count if switches.bypassed[0] or switches.bypass[0] else 0):
+        share = switches.bypass[0] = _toward(switches.bypass[0], switches.bypassed[0], switches.glide)
+        for k in range(len(out)):
+            out[k, n] = (1 - share) * out[k, n] + share * heard[k, n]

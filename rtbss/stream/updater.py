@@ -7,17 +7,18 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Protocol
 
-from rtbss.candidate import INPUT, KMA, Candidate
+from rtbss.candidate import KMA, Candidate
 from rtbss.methods.complexity_gradient import GradientLearner
 from rtbss.methods.kma import own_microphone_matrix
 from rtbss.runtime import ring
 from rtbss.runtime.atomics import observe, publish
 from rtbss.settings import Settings
 from rtbss.stream.learner import Learner
+from rtbss.stream.postfilter import chances
 from rtbss.stream.processor import Processor
-from rtbss.stream.suppressor import chances
 from rtbss.talkers.detector import ACTIVITY, STALENESS
 from rtbss.talkers.front_end import Tick
+from rtbss.talkers.layout import Layout
 from rtbss.timing import TICK_HOPS, Timing
 
 _POLL_SECONDS = 0.005  # the audio thread may not signal, so the updater looks
@@ -47,6 +48,7 @@ class Updater:
         self.failure: str | None = None  # why learning has stopped
         self.seconds: deque[float] = deque(maxlen=_TIMED_TICKS)  # of processor time, for each recent tick
         self._processor, self._settings = processor, settings
+        self._layout = Layout.whole(settings.microphones, settings.outputs)
         self._done = 0  # ticks
         self._restart = False
         self._forgotten_at = -_FORGETTING_TICKS  # the tick
@@ -74,7 +76,8 @@ class Updater:
     def _update(self) -> None:
         state = self._processor.state
         if self.forget:
-            self.forget, self._forgotten_at, self.learner, self._candidate = False, self._done, None, INPUT
+            self.forget, self._forgotten_at, self.learner = False, self._done, None
+            self._candidate = self._layout.untouched()
             self._learners.clear()
             self._restart = True
             return
@@ -101,8 +104,8 @@ class Updater:
         frames = ring.read(state.heard, stop - state.tick, stop)
         if frames is None:
             return None
-        told = chances(state.suppressor, (self._done - 1) * TICK_HOPS, self._done * TICK_HOPS)
-        met = state.suppressor.met[(self._done * TICK_HOPS - 1) % len(state.suppressor.met)]
+        told = chances(state.postfilter, (self._done - 1) * TICK_HOPS, self._done * TICK_HOPS)
+        met = state.postfilter.met[(self._done * TICK_HOPS - 1) % len(state.postfilter.met)]
         return Tick(
             frames, told[..., ACTIVITY], told[-1, :, STALENESS], int(met.sum()), self._processor.kma_weights(self._done)
         )
@@ -112,7 +115,7 @@ class Updater:
         if method != "kma" or self._learners:
             kind = _OTHER_LEARNERS.get(method)
             if kind not in self._learners:
-                self._learners[kind] = kind(timing) if kind else Learner(timing, method)
+                self._learners[kind] = kind(timing) if kind else Learner(timing, method, self._layout)
             self.learner = self._learners[kind]
         if isinstance(self.learner, Learner):
             self.learner.method = method

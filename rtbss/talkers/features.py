@@ -1,6 +1,6 @@
-"""What the network sees of each output: band levels and ratios, beside the sum of the others.
+"""What the network sees of each output: band levels and ratios, beside the loudest of the others.
 
-All are ratios, so the input's level does not matter, and none names a count, so one network serves any.
+All are ratios, so the input's level does not matter, and one network serves any number of outputs.
 """
 
 from typing import NamedTuple
@@ -26,7 +26,7 @@ from rtbss.runtime.simd import (
 KINDS = 13  # of features for each band
 FEATURES = KINDS * BANDS + WIDTH  # the last few describe the output as a whole
 STEPS = 8  # to a hop: the bands are read about once a millisecond
-MICROPHONE, FILTERED, _CROSS_REAL, _CROSS_IMAGINARY, _AGREEMENT = range(5)  # sums over a hop
+MICROPHONE, FILTERED, _CROSS_REAL, _CROSS_IMAGINARY, _AGREEMENT, _OTHERS = range(_SUMS := 6)  # sums over a hop
 
 # The network was trained with these: changing one takes a new training.
 _CARRIED = 0.3  # of a hop's sums into the next
@@ -50,7 +50,7 @@ class Features(NamedTuple):
     bank: Bank
     speech: np.ndarray  # (BANDS,): 0 for the band above speech, which not every rate has, or else 1
     stages: np.ndarray  # (outputs, microphone | filtered, 2 stages, real | imaginary, BANDS)
-    sums: np.ndarray  # (outputs, 5, BANDS)
+    sums: np.ndarray  # (outputs, _SUMS, BANDS)
     trails: np.ndarray  # (outputs, echo | depth, BANDS): the output's slow power, and log2 of its least share
     block: np.ndarray  # (outputs, BANDS): the microphone's mean power in this block, so far
     spans: np.ndarray  # (outputs, floor | peak, _SPANS, BANDS): the least and the most of each span's blocks
@@ -68,7 +68,7 @@ def new_features(bank: Bank, outputs: int) -> Features:
         bank=bank,
         speech=(np.arange(BANDS) <= TOP).astype(np.float32),
         stages=aligned_zeros(outputs, 2, 2, 2, BANDS),
-        sums=aligned_zeros(outputs, 5, BANDS),
+        sums=aligned_zeros(outputs, _SUMS, BANDS),
         trails=aligned_zeros(outputs, 2, BANDS),
         block=aligned_zeros(outputs, BANDS),
         spans=spans,
@@ -115,8 +115,9 @@ def end_step(state: Features) -> None:
                 x[0] * real + x[1] * imaginary,
                 x[1] * real - x[0] * imaginary,
                 x[0] * y[0] + x[1] * y[1],
+                real * real + imaginary * imaginary,
             )
-            for kind in range(5):
+            for kind in range(_SUMS):
                 more = products[kind] * ((1 - _CARRIED) / STEPS)
                 store(state.sums, (k, kind, start), load(state.sums, (k, kind, start)) + more)
 
@@ -137,7 +138,7 @@ def end_hop(state: Features, evidence: np.ndarray, looks_ahead: bool, features: 
 @inlined
 def start_hop(state: Features) -> None:
     for k in range(len(state.sums)):
-        for kind in range(5):
+        for kind in range(_SUMS):
             for start in range(0, BANDS, WIDTH):
                 store(state.sums, (k, kind, start), load(state.sums, (k, kind, start)) * _CARRIED)
 
@@ -241,11 +242,11 @@ def _describe_bands(state: Features, k: int, start: int, features: np.ndarray) -
     other_x = other_y = other_echo = other_depth = spread(0)
     for step in range(1, outputs):
         other = (k + step) % outputs
-        other_x += power(state, other, MICROPHONE, start)
-        other_y += power(state, other, FILTERED, start)
-        other_echo += load(state.trails, (other, _ECHO, start))
+        other_x = larger(other_x, power(state, other, MICROPHONE, start))
+        other_y = larger(other_y, power(state, other, FILTERED, start))
+        other_echo = larger(other_echo, load(state.trails, (other, _ECHO, start)))
         other_depth += load(state.trails, (other, _DEPTH, start)) * (1 / (outputs - 1))
-    scale = 1 / (sqrt(x) * sqrt(other_x))
+    scale = 1 / (sqrt(x) * sqrt(power(state, k, _OTHERS, start)))
     described = (
         rough_log2(x / state.levels[k, 2]) * (1 / 8) + 1.25,
         rough_log2(x / floor(state, k, _FLOOR, start)) * (1 / 6) - 1,
@@ -269,15 +270,19 @@ def _describe_bands(state: Features, k: int, start: int, features: np.ndarray) -
 @inlined
 def _describe_whole(state: Features, k: int, evidence: np.ndarray, looks_ahead: bool, features: np.ndarray) -> None:
     outputs, (x, y, peak) = len(evidence), (state.levels[k, 0], state.levels[k, 1], state.levels[k, 2])
-    other_x = other_y = other_peak = known = 0.0
+    other_x = other_y = other_peak = known = free_before = 0.0
+    least_known = 1.0
     for step in range(1, outputs):
         other = (k + step) % outputs
-        other_x, other_y = other_x + state.levels[other, 0], other_y + state.levels[other, 1]
-        other_peak, known = other_peak + state.levels[other, 2], max(known, evidence[other])
+        other_x, other_y = max(other_x, state.levels[other, 0]), max(other_y, state.levels[other, 1])
+        other_peak, known = max(other_peak, state.levels[other, 2]), max(known, evidence[other])
+        least_known = min(least_known, evidence[other])
+        free_before += max(1 - evidence[other], 0) * (other < k)  # a newcomer at an array takes the first free output
     features[0], features[1], features[2] = x / peak, y / x, other_y / other_x
     features[3], features[4], features[5] = x / other_x, peak / other_peak, other_x / other_peak
     features[6], features[7] = 1 + evidence[k], 1 + known
     features[8], features[9] = (1 + 15 * min(evidence[k], 1)), (1 + 15 * min(known, 1))
     features[10], features[11] = 16 if looks_ahead else 1, 1 + min(state.hops[0], 1500) / _BLOCK_HOPS
-    features[12] = features[13] = features[14] = features[15] = 1
+    features[12], features[13] = 1 + 15 * min(free_before, 1) * (outputs > 2), 1 + 15 * (min(known, 1) - least_known)
+    features[14], features[15] = (outputs - 1) ** 2, 1
     store(features, (0,), clamped(rough_log2(load(features, (0,))) * (1 / 4), -_RANGE, _RANGE))

@@ -25,19 +25,16 @@ class Tick(NamedTuple):
 
 
 class FrontEnd:
-    def __init__(self, timing: Timing, ticks: int) -> None:
+    def __init__(self, timing: Timing, microphones: int, ticks: int) -> None:
         """Each block reaches back that many `ticks`."""
-        self.sound = Sound.USABLE
-        self.hum = HumFilter(timing.rate)
-        self._health = Health()
-        self._silence = np.zeros((2, timing.tick), np.float32)
+        self.hum, self.health = HumFilter(timing.rate, microphones), Health(microphones)
+        self._silence = np.zeros((microphones, timing.tick), np.float32)
         self._ticks = (self._silence,) * ticks
         self.blocks = self.talkers = 0
         self._energies: deque[float] = deque(maxlen=_LEVEL_TICKS)
 
     def take(self, tick: Tick) -> SpeechBlock | None:
-        self.sound, self.talkers = self._health.judge(tick.frames), tick.talkers
-        usable = self.sound is Sound.USABLE
+        usable, self.talkers = self.health.judge(tick.frames) is Sound.USABLE, tick.talkers
         if not usable:
             self.hum.skip(len(tick.frames))
         self._ticks = (*self._ticks[1:], self.hum.clean(tick.frames) if usable else self._silence)
@@ -48,7 +45,7 @@ class FrontEnd:
         return SpeechBlock(self.blocks, self._ticks, max(self._energies) + 1e-30)
 
     def state(self, separating: bool) -> str:
-        if self.sound is Sound.ONE_SIGNAL:
+        if self.health.sound is Sound.ONE_SIGNAL:
             return "one signal"
         if self.talkers > 1:
             return "separating" if separating else "learning"

@@ -1,56 +1,109 @@
-"""Whether the last ticks of input are worth learning from."""
+"""What is wrong with the channels, if anything. The learner and the console both go by it."""
 
 import enum
+import itertools
 from collections import deque
 
 import numpy as np
 
-from rtbss.runtime.jit import kernel
+from rtbss.runtime.jit import realtime
 from rtbss.runtime.simd import WIDTH, load, spread, total
 
 PIECES = 4  # to a tick: 32 ms each, over which noise is steady and speech is not
 _TICKS = 3
 _STEADY = 2.0  # loudest piece over quietest. Hiss, fans and hum stay under 3 dB; speech nearly never does
-_LIVELY = 300.0  # on the other channel meanwhile: any bleed would have shown
+_LIVELY = 300.0  # on another channel meanwhile: any bleed would have shown
+_FAINT = 1e-5  # of the loudest channel's power: more than any gain setting and distance explain
+_SUSPECT_TICKS = 8  # after which such a channel counts as silent, while others could still be separated
 _FLAT_TOP = 2e-3  # share of samples at the very peak that only clipping explains
 _BANG = 2.5  # times the highest peak of the last seconds
 _BANG_TICKS = 2  # what lasts longer is the new level
 _PEAK_TICKS = 40
-_SAME = 1e-3  # of the power: channels that differ by less carry one signal
+_SAME = 1e-3  # of a channel's power: if others explain all but this, it has no signal of its own
+_STILL_MIXED = 1e-2  # nor, after that, until they leave this much
+_MIX_SPEED = 0.1  # per tick of sound: how fast a change in a mix is followed
+
+
+class Fault(enum.Enum):
+    NONE = enum.auto()
+    SILENT = enum.auto()  # muted or unplugged, or out of everyone's reach
+    COPY = enum.auto()  # of another channel
+    MIX = enum.auto()  # of other channels
 
 
 class Sound(enum.Enum):
     USABLE = enum.auto()
-    ONE_SIGNAL = enum.auto()  # a dead microphone, no bleed, or the same signal on both channels
+    ONE_SIGNAL = enum.auto()  # at most one channel is without a fault
     SPOILED = enum.auto()  # by clipping, a bang, or the end of one signal
 
 
 class Health:
-    def __init__(self) -> None:
-        self._powers = np.zeros((0, 3))
+    def __init__(self, channels: int) -> None:
+        self.faults = [Fault.NONE] * channels
+        self.sound = Sound.USABLE
+        self.powers = np.zeros(channels)  # in the last tick
+        self._pieces = np.zeros((0, channels))  # their powers
+        self._products = np.zeros((channels, channels))  # over the last second of sound
+        self._steady_ticks, self._faint_ticks = np.zeros((2, channels), int)
         self._peaks: deque[float] = deque(maxlen=_PEAK_TICKS)
         self._bangs = 0
-        self.sound = Sound.USABLE
 
     def judge(self, frames: np.ndarray) -> Sound:
-        """Takes one tick (frames, 2)."""
-        block = np.ascontiguousarray(frames.T)
-        latest = _change_powers(block)
-        self._powers = np.concatenate([self._powers[-(_TICKS - 1) * PIECES :], latest])
-        first, second, difference = latest.sum(0).tolist()
-        swings = self._powers.max(0)[:2] / (self._powers.min(0)[:2] + 1e-60)
-        if first == second == 0:
+        """Takes one tick (frames, channels)."""
+        block, latest = np.ascontiguousarray(frames.T), np.empty((PIECES, *self._products.shape))
+        _change_products(block, latest)
+        products = latest.sum(0)
+        self._pieces = np.concatenate([self._pieces[-(_TICKS - 1) * PIECES :], latest.diagonal(0, 1, 2)])
+        self.powers = products.diagonal()
+        if not self.powers.any():
             self.sound = Sound.USABLE
-        elif first == 0 or second == 0 or difference < _SAME * first:
+            return self.sound
+        swings = self._pieces.max(0) / (self._pieces.min(0) + 1e-60)
+        self._find_faults(products, swings)
+        usable = [m for m, fault in enumerate(self.faults) if fault is Fault.NONE]
+        if len(usable) < 2:
             self.sound = Sound.ONE_SIGNAL
-        elif swings.min() > _STEADY:
-            spoiled = self._is_bang(block) or is_clipped(block) or self.sound is Sound.ONE_SIGNAL
-            self.sound = Sound.SPOILED if spoiled else Sound.USABLE
-        elif swings.max() > _LIVELY:
-            self.sound = Sound.ONE_SIGNAL
+        elif np.count_nonzero(swings[usable] > _STEADY) > 1:
+            spoiled = self._is_bang(block) or any(is_clipped(block[m]) for m in usable)
+            self.sound = Sound.SPOILED if spoiled or self.sound is Sound.ONE_SIGNAL else Sound.USABLE
         elif self.sound is not Sound.ONE_SIGNAL:
             self.sound = Sound.USABLE
         return self.sound
+
+    def _find_faults(self, products: np.ndarray, swings: np.ndarray) -> None:
+        powers, before, steady = self.powers, self.faults, swings <= _STEADY
+        self._steady_ticks = (self._steady_ticks + (swings.max() > _LIVELY)) * steady
+        self._faint_ticks = (self._faint_ticks + 1) * (powers < _FAINT * powers.max())
+        patience = _SUSPECT_TICKS if np.count_nonzero(self._steady_ticks == 0) > 1 else 1
+        silent = (powers == 0) | (self._steady_ticks >= patience) | (self._faint_ticks >= _SUSPECT_TICKS)
+        self.faults = [
+            Fault.SILENT if now or (still and fault is Fault.SILENT) else Fault.NONE
+            for now, still, fault in zip(silent, steady, before, strict=True)
+        ]
+        for m, n in itertools.combinations(range(len(powers)), 2):
+            if self.faults[m] is self.faults[n] is Fault.NONE:
+                same = powers[m] + powers[n] - 2 * products[m, n] < _SAME * powers[m]
+                self.faults[n] = Fault.COPY if same else Fault.NONE
+        if self.faults.count(Fault.NONE) > 2:
+            self._find_mixes(products, before)
+
+    def _find_mixes(self, products: np.ndarray, before: list[Fault]) -> None:
+        # Only sound replaces sound: in a long pause, rounding would hide a mix.
+        self._products += products - self._products * min(
+            _MIX_SPEED, products.trace() / (self._products.trace() + 1e-60)
+        )
+        sizes = np.sqrt(self._products.diagonal()) + 1e-30
+        correlations = self._products / np.outer(sizes, sizes)
+        left = [m for m, fault in enumerate(self.faults) if fault is Fault.NONE]
+        while len(left) > 2 and (spectrum := np.linalg.eigvalsh(correlations[np.ix_(left, left)]))[0] < _STILL_MIXED:
+            if spectrum[-2] < _STILL_MIXED:  # one talker on a desk, who says nothing about the channels
+                break
+            bars = {m: _STILL_MIXED if before[m] is Fault.MIX else _SAME for m in left}
+            shares = {m: _unmixed_share(correlations, m, [n for n in left if n != m]) / bars[m] for m in reversed(left)}
+            if shares[mix := min(shares, key=shares.__getitem__)] > 1:
+                break
+            self.faults[mix] = Fault.MIX
+            left.remove(mix)
 
     def _is_bang(self, block: np.ndarray) -> bool:
         peak = float(max(block.max(), -block.min()))
@@ -62,31 +115,39 @@ class Health:
         return False
 
 
-@kernel
-def _change_powers(block: np.ndarray) -> np.ndarray:
-    """Per piece, the power of the sample-to-sample change (deaf to hum) of each channel and of their difference."""
-    powers, length = np.empty((PIECES, 3)), block.shape[1] // PIECES
+def _unmixed_share(correlations: np.ndarray, channel: int, others: list[int]) -> float:
+    """What no sum of the `others` explains. A microphone is the mix less the rest, so no gain may be negative."""
+    while others:
+        gains = np.linalg.solve(
+            correlations[np.ix_(others, others)] + 1e-6 * np.eye(len(others)), correlations[others, channel]
+        )
+        if gains.min() >= 0:
+            return float(1 - gains @ correlations[others, channel])
+        others.pop(gains.argmin())
+    return 1.0
+
+
+@realtime
+def _change_products(block: np.ndarray, products: np.ndarray) -> None:
+    """For each piece and each two channels, the product of their sample-to-sample changes (deaf to hum)."""
+    length = block.shape[1] // PIECES
     for piece in range(PIECES):
-        first = second = difference = spread(0)
-        for n in range(piece * length, (piece + 1) * length - WIDTH, WIDTH):
-            u, v = load(block, (0, n + 1)) - load(block, (0, n)), load(block, (1, n + 1)) - load(block, (1, n))
-            first += u * u
-            second += v * v
-            difference += (u - v) * (u - v)
-        powers[piece, 0], powers[piece, 1], powers[piece, 2] = total(first), total(second), total(difference)
-    return powers
+        for m in range(len(block)):
+            for other in range(m + 1):
+                sums = spread(0)
+                for n in range(piece * length, (piece + 1) * length - WIDTH, WIDTH):
+                    change = load(block, (m, n + 1)) - load(block, (m, n))
+                    sums += change * (load(block, (other, n + 1)) - load(block, (other, n)))
+                products[piece, m, other] = products[piece, other, m] = total(sums)
 
 
-@kernel
-def is_clipped(block: np.ndarray) -> bool:
-    """Whether either channel of `block` (2, samples) is flat at its peak, at whatever level."""
-    for samples in block:
-        peak, count, small = np.float32(0), 0, 0
-        for sample in samples:
-            peak = max(peak, abs(sample))
-        for sample in samples:
-            count += abs(sample) == peak
-            small += 0 < abs(sample) < peak / 32  # none in a quiet signal of a few integer steps, which also has ties
-        if count > max(3, _FLAT_TOP * len(samples)) and small:
-            return True
-    return False
+@realtime
+def is_clipped(samples: np.ndarray) -> bool:
+    """Whether one channel is flat at its peak, at whatever level."""
+    peak, count, small = np.float32(0), 0, 0
+    for n in range(len(samples)):
+        peak = max(peak, abs(samples[n]))
+    for n in range(len(samples)):
+        count += abs(samples[n]) == peak
+        small += 0 < abs(samples[n]) < peak / 32  # none in a quiet signal of a few integer steps, which also has ties
+    return count > max(3, _FLAT_TOP * len(samples)) and small > 0

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rtbss.dsp.meters import Decibels
 from rtbss.runtime.jit import inlined
 
 _LEAD_HOPS = 10  # powers are judged this late, so that an onset that the detector had yet to hear is no leak
@@ -14,8 +15,6 @@ _DEEPEST_DB = 99  # for a track that is digitally silent
 _LEAST_HOPS = 1.0  # of weight, for a figure
 _SPEECH, _LEAK = range(2)
 _BEFORE, _AFTER, _WEIGHT = range(3)
-
-Decibels = tuple[float | None, ...]
 
 
 class LeakMeter(NamedTuple):
@@ -87,7 +86,7 @@ def leak_db(meter: LeakMeter) -> tuple[Decibels, Decibels]:
     means = sums[..., :_WEIGHT] / (sums[..., _WEIGHT:] + 1e-30) + 1e-30
     decibels, known = (
         np.minimum(10 * np.log10(means[:, _SPEECH] / means[:, _LEAK]).T, _DEEPEST_DB),
-        sums[..., _WEIGHT].min(1) * meter.talkers.all(),
+        sums[..., _WEIGHT].min(1) * meter.talkers * (meter.talkers.sum() > 1),
     )
     before, after = (
         tuple(float(value) if weight > _LEAST_HOPS else None for value, weight in zip(row, known, strict=True))

@@ -1,6 +1,6 @@
 """The trained network: from one hop's features to each output's estimates. tools/train makes its weights.
 
-Every output runs the same weights. A dense layer feeds an LSTM; a second LSTM also hears the mean of the other
+Every output runs the same weights. A dense layer feeds an LSTM; a second LSTM also hears the most of the other
 outputs' first, so that they agree on who has a voice. For recordings, a third runs backward in time. Last, a
 small layer that all bands share refines each band's estimates from its own features.
 """
@@ -80,11 +80,11 @@ def listen(network: Network, features: np.ndarray, summary: np.ndarray) -> None:
     _remember(network.layers.own, own, network.gates)
     for k in range(outputs):
         for start in range(0, UNITS, WIDTH):
-            others = spread(0)
+            others = spread(-1)
             for other in range(1, outputs):
-                others += load(own, ((k + other) % outputs, 2 * UNITS + start))
+                others = larger(others, load(own, ((k + other) % outputs, 2 * UNITS + start)))
             store(joint, (k, start), load(own, (k, 2 * UNITS + start)))
-            store(joint, (k, UNITS + start), others * (1 / (outputs - 1)))
+            store(joint, (k, UNITS + start), others)
     _remember(network.layers.joint, joint, network.gates)
     _copy(own, 2 * UNITS, summary, 0, UNITS)
     _copy(joint, 2 * UNITS, summary, UNITS, UNITS)

@@ -3,11 +3,15 @@
 The detector says whose model is out of date, and that is forgotten. If that takes everyone's frames, `Seats` steps in.
 """
 
+from collections import deque
+from collections.abc import Sequence
+
 import numpy as np
 
-from rtbss.dsp.spectra import grid_of
-from rtbss.iva.balance import Balance, with_gain
-from rtbss.iva.estimator import LIKELY_CROSSED, SURELY_CROSSED, Iva, Prior
+from rtbss.dsp.stft import grid_of
+from rtbss.iva import ordering
+from rtbss.iva.balance import Balance, with_gains
+from rtbss.iva.estimator import Iva, Prior
 from rtbss.iva.filters import causal_filters
 from rtbss.iva.frame_store import FrameStore, SpeechBlock
 from rtbss.iva.source_model import Frames
@@ -16,23 +20,31 @@ from rtbss.talkers.seats import Seats
 from rtbss.talkers.tuning import TUNING
 from rtbss.timing import Timing
 
+_BY_TALKER = "spoken", "present", "clocks"
+
+
+def _runner_up(evidence: np.ndarray) -> float:
+    """The second best known talker's: it takes two to tell rows apart."""
+    return float(sorted(evidence)[-2])
+
 
 class RoomModel:
-    def __init__(self, timing: Timing, talkers: int) -> None:
-        self._timing = timing
+    def __init__(self, timing: Timing, microphones: int, references: Sequence[int]) -> None:
+        self._timing, talkers = timing, len(references)
         self.evidence = np.zeros(talkers)  # in ticks of each talker's speech that still hold
         self._clocks = np.zeros(talkers)  # all that each has spoken
-        self._balance = Balance()
-        self._seated = False  # all have been heard for so long that a swap would confuse a listener
+        self._balance = Balance(microphones)
+        self._seated = False  # two have been heard for so long that a swap would confuse a listener
         self._fresh = np.zeros(talkers)  # evidence since the last update
         # For each place in memory. An empty one has no weight.
         self._notes = np.zeros(
             TUNING.capacity,
-            [("number", int), ("weight", float), ("spoken", float, talkers), ("clocks", float, talkers)],
+            [("number", int), ("weight", float), *((name, float, talkers) for name in _BY_TALKER)],
         )
+        self._lately: deque[np.ndarray] = deque(maxlen=5)
         self._filters: np.ndarray | None = None
         self._seats, self._relearning = Seats(talkers), False
-        self._frame(timing.tick, [], None)
+        self._frame(Iva(grid_of(timing.tick, timing.rate), microphones, references), [])
 
     def learn(self, block: SpeechBlock, activity: np.ndarray, staleness: np.ndarray) -> None:
         """Takes each talker's mean `activity` in the block, and the `staleness` of their model."""
@@ -43,40 +55,43 @@ class RoomModel:
         recent = (spared * notes["weight"]) @ notes["spoken"]
         self.evidence = np.minimum((self.evidence - recent) * kept + recent + spoken, TUNING.capacity)
         self._fresh += spoken
-        self._seated |= self.evidence.min() > TUNING.seated
+        self._seated |= _runner_up(self.evidence) > TUNING.seated
         self._clocks += spoken
         count = len(self._store.blocks)
         place = count if count < TUNING.capacity else int(self._worth().argmin())
         self._store.put(block, place)
-        notes[place] = block.number, 1, spoken, self._clocks
-        if self.evidence.min() > TUNING.gauging or self._balance.ticks:
+        self._lately.append(activity)
+        present = np.max(list(self._lately)[-self.fit.grid.size // self._timing.tick - 1 :], 0)
+        notes[place] = block.number, 1, spoken, present, self._clocks
+        known = min(_runner_up(self.evidence), self.evidence[spoken > 0].min(initial=np.inf)) > TUNING.gauging
+        if len(self.fit.mixing) == len(spoken) <= TUNING.gauged and (known or self._balance.ticks):
             self._balance.score(self.fit, self._store.last_frame(place))
             if self._balance.measured:
                 self._regain(block.number)
 
     def _regain(self, number: int) -> None:
         """Brings what is known to the microphones' new gains, and drops the blocks in which they changed."""
-        change, turning, self._balance = self._balance.change, self._balance.turning_ticks, Balance()
+        change, turning, self._balance = self._balance.change, self._balance.turning_ticks, Balance(len(self.evidence))
         if change is not None:
             ages = number - self._notes["number"]
             self._notes["weight"][(ages >= turning.start) & (ages < turning.stop)] = 0
             blocks = [
-                one.with_gain(change) if number - one.number >= turning.stop else one for one in self._store.blocks
+                one.with_gains(change) if number - one.number >= turning.stop else one for one in self._store.blocks
             ]
-            self.fit.rows = with_gain(self.fit.rows.transpose(1, 2, 0), change).transpose(2, 0, 1)
-            self._frame(self.fit.grid.size, blocks, self.fit)
+            self.fit.demixing = with_gains(self.fit.demixing, change)
+            self._frame(self.fit.on(self.fit.grid), blocks)
             self._fresh += self.evidence
             self._forget_seats()
 
     @property
     def due(self) -> bool:
-        wanted = TUNING.novelty * self._timing.thrift * self.evidence + TUNING.least_activity
+        wanted = TUNING.novelty * len(self.evidence) * self._timing.thrift * self.evidence + TUNING.least_activity
         return self._balance.change is not None or (not self._balance.ticks and bool((self._fresh > wanted).any()))
 
     def update(self, playing: np.ndarray | None) -> np.ndarray:
         """New filters. Talkers keep the outputs that they had, or that another method's `playing` filters give them."""
         if (change := self._balance.change) is not None and self._filters is not None:
-            return with_gain(self._filters, change)
+            return with_gains(self._filters, change)
         self._fresh[:] = 0
         if self._timing.hasty and not self._relearning and self._seats.are_lost(self._held):
             self._relearning = True
@@ -84,20 +99,29 @@ class RoomModel:
         self._prune()
         held = self._held
         one_known = self._relearning and self.evidence.max() > held.max() + 1
-        enough = max(held.min() + TUNING.helping * held.max(), 1) * (TUNING.haste if one_known else 1)
+        enough = max(_runner_up(held) + TUNING.helping * held.max(), 1) * (TUNING.haste if one_known else 1)
         self._choose_window(enough)
-        frames = self._store.frames(self._notes["weight"][: len(self._store.blocks)])
+        frames = self.frames()
         smoothness = TUNING.smoothness * max(0, 1 / enough - 1 / TUNING.smooth_evidence)
         steps = TUNING.steps if enough < TUNING.settled or self.fit.about_to_shake else TUNING.steps // 2
         if self._relearning:
             self._refit_moved(frames, steps, smoothness)
         else:
-            self._refit(
-                frames, steps, smoothness, self.fit.rows.copy() if playing is None else self.fit.rows_of(playing)
-            )
-        lead = np.sqrt((held[1] + 1) / (held[0] + 1))
-        self._filters = causal_filters(self.fit, self._timing.delay, TUNING.filter_steps, self._filters, lead)
+            rows = self.fit.demixing.copy() if playing is None else self.fit.response_of(playing)
+            self._refit(frames, steps, smoothness, rows)
+        self._filters = causal_filters(self.fit, self._timing.delay, TUNING.filter_steps, self._filters, held)
         return self._filters
+
+    def frames(self) -> Frames:
+        notes = self._notes[: len(self._store.blocks)]
+        return self._store.frames(notes["weight"], notes["present"])
+
+    def refer(self, talker: int, microphone: int) -> None:
+        """From now on they are to be heard as at that microphone."""
+        self.fit.references[talker] = microphone
+        if self.evidence[talker] < TUNING.placing:
+            self.fit.demixing[talker] = (np.arange(len(self.fit.mixing)) == microphone)[:, None]
+        self._forget_seats()
 
     @property
     def _held(self) -> np.ndarray:
@@ -107,9 +131,9 @@ class RoomModel:
     def _refit(self, frames: Frames, steps: int, smoothness: float, outputs_of: np.ndarray) -> None:
         doubts = guidance.doubts(self.evidence)  # while they rule, the fit is a plain prediction and needs no smoothing
         anchors = guidance.anchors(self.evidence, self._held)
-        self.fit.improve(frames, steps, Prior(smoothness / (1 + max(doubts)), doubts, anchors))
+        self.fit.improve(frames, steps, Prior(smoothness / (1 + sorted(doubts)[1]), doubts, anchors))
         if not any(anchors):  # or else they hold the outputs in place
-            if self.evidence.min() > TUNING.placing:
+            if _runner_up(self.evidence) > TUNING.placing:
                 self._place(outputs_of)
             notes = self._notes
             self._seats.keep(self.fit, self.evidence, notes["weight"][:, None] * notes["spoken"], notes["number"].max())
@@ -120,8 +144,8 @@ class RoomModel:
         self.evidence = np.maximum(held, self._seats.stayed)
         anchors = guidance.anchors(self.evidence, held, TUNING.relearning)
         self.fit.improve(frames, steps, Prior(smoothness, anchors=anchors, seats=seats if any(anchors) else None))
-        if not any(anchors) and self.fit.is_opposite(seats.rows):
-            self.fit.swap()
+        if not any(anchors):
+            ordering.follow(self.fit, seats.demixing)
         if held.max() > TUNING.relearning:
             self._forget_seats()
 
@@ -132,16 +156,15 @@ class RoomModel:
         """A long window needs more frames to pay. It shrinks later than it grows, since each change costs time."""
         least, most = self._timing.tick << np.searchsorted(TUNING.windows, [evidence, 1.5 * evidence])
         if not least <= self.fit.grid.size <= most:
-            self._frame(int(least), self._store.blocks, self.fit)
+            self._frame(self.fit.on(grid_of(int(least), self._timing.rate)), self._store.blocks)
 
     def _place(self, rows: np.ndarray) -> None:
-        fit = self.fit
-        if fit.is_opposite(rows):
-            fit.swap()
-        if fit.crossing() > (SURELY_CROSSED if self._seated else LIKELY_CROSSED):
-            fit.swap()
-            for values in self._notes["spoken"], self._notes["clocks"], self.evidence, self._clocks:
-                values[:] = values[..., ::-1]
+        ordering.follow(self.fit, rows)
+        heard = np.flatnonzero(self.evidence > TUNING.placing).tolist()
+        order = ordering.seat(self.fit, ordering.SURELY_CROSSED if self._seated else ordering.LIKELY_CROSSED, heard)
+        if order != sorted(order):
+            for values in *(self._notes[name] for name in _BY_TALKER), self.evidence, self._clocks:
+                values[:] = values[..., order]
             self._forget_seats()
 
     def _worth(self) -> np.ndarray:
@@ -160,8 +183,7 @@ class RoomModel:
             self._notes[place] = self._notes[last]
             self._notes["weight"][last] = 0
 
-    def _frame(self, size: int, blocks: list[SpeechBlock], start: Iva | None) -> None:
-        grid = grid_of(size, self._timing.rate)
-        self._store, self.fit = FrameStore(grid, self._timing.tick, TUNING.capacity), Iva(grid, start)
+    def _frame(self, fit: Iva, blocks: list[SpeechBlock]) -> None:
+        self.fit, self._store = fit, FrameStore(fit.grid, self._timing.tick, len(fit.mixing), TUNING.capacity)
         for place, block in enumerate(blocks):
             self._store.put(block, place)

@@ -17,7 +17,7 @@ class Seats:
         self.stayed = np.zeros(talkers)  # after a move: the evidence of old, of each talker who is still there
         self._evidence = np.zeros(talkers)
         self._most_held = np.zeros(talkers)
-        self._kept_at = 0  # the number of a moment
+        self._kept_at = 0  # the number of a block
 
     def keep(self, fit: Iva, evidence: np.ndarray, spoken: np.ndarray, now: int) -> None:
         """Copies `fit`, unless its frames are being forgotten. `spoken` (ticks, talkers) is the evidence in them."""
@@ -26,17 +26,18 @@ class Seats:
         self._most_held = np.maximum(self._most_held * recent, held)
         if (held >= TUNING.intact * self._most_held).all():
             self._kept_at = now
-            at_once = spoken.min(1).sum() > TUNING.shared * spoken.max(1).sum()
-            self.fit, self._evidence = Iva(fit.grid, fit) if at_once else None, evidence.copy()
+            second, first = np.sort(spoken).sum(0)[-2:]
+            at_once = second > TUNING.shared * first
+            self.fit, self._evidence = fit.on(fit.grid) if at_once else None, evidence.copy()
 
     def are_lost(self, held: np.ndarray) -> bool:
         """Whether everyone's frames are being forgotten."""
-        return self.fit is not None and bool((held < TUNING.lost * self._most_held).all())
+        return self.fit is not None and bool((held <= TUNING.lost * self._most_held).all())
 
     def compare(self, frames: Frames, like: Iva) -> Iva:
         """Finds who has `stayed` in `frames`, and returns the old rows on their grid, which is that of `like`."""
         if self.fit is None or self.fit.grid is not like.grid:
-            self.fit = Iva(like.grid, self.fit)
-        shares = self.fit.cancelled_shares(frames)[::-1]  # each row cancels the other's talker
+            self.fit = (self.fit or like).on(like.grid)
+        shares = self.fit.cancelled_shares(frames)
         self.stayed = self._evidence * (shares > max(shares.min(), TUNING.staying))
         return self.fit

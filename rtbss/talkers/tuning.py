@@ -26,13 +26,15 @@ class Tuning:
     windows: tuple[float, float] = 7, 45  # evidence at which the window grows to 2 and 4 ticks
     smoothness: float = 1.5  # frames' worth of likeness between neighbouring bins, which helps at first
     smooth_evidence: float = 80.0  # and is gone by then, since it blurs the nulls
-    novelty: float = 1 / 20  # the share of a talker's evidence that must be new for an update
+    novelty: float = 1 / 40  # the share of a talker's evidence that must be new for an update, for each output
     steps: int = 4  # of the fit, for each update
     settled: float = 60.0  # evidence from which half as many steps are enough
     filter_steps: int = 6
     placing: float = 2.0  # evidence from which a talker's row says where they are
     seated: float = 20.0  # evidence from which a talker keeps their output, unless it is surely another's microphone
     gauging: float = 8.0  # evidence from which the rows can tell a turned knob from a move
+    gauged: int = 2
+    nearer: float = 4.0  # times the power at any output's microphone, for a spare one to take over
     ready: float = 8.0  # evidence with which our filters take over from another method's
 
 

@@ -11,7 +11,6 @@ from scipy import fft
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 from voices import level
 
-from rtbss.candidate import INPUT
 from rtbss.dsp.filterbank import new_bank
 from rtbss.methods.kma import own_microphone_matrix
 from rtbss.recording.hindsight import Hindsight
@@ -32,7 +31,8 @@ _SPEAKING = 10 ** (-23 / 10)  # of a talker's usual power
 FEATURE_SCALE = 42
 _MOVED_METRES = 0.13  # from which a model is mostly out of date
 _SPOILING_SHARE = 0.3  # of a model: with so much from elsewhere it is of no use
-_SWITCH_TICKS = 30  # of speech, for which the filters must keep talkers the other way round before the labels do
+_SWITCH_TICKS = 30  # of speech, for which the filters must keep talkers in another order before the labels do
+_HABIT = 0.15  # of a tick: the vote for the order that a scene expects, which settles what the filters leave open
 
 
 class Example(NamedTuple):
@@ -40,7 +40,7 @@ class Example(NamedTuple):
 
     features: np.ndarray  # as bytes, in times FEATURE_SCALE
     spectra: np.ndarray  # (filtered | microphone | wanted, real | imaginary, BINS), beside the talker's level
-    leaks: np.ndarray  # (filtered | microphone, BINS): the other talker's magnitude in each
+    leaks: np.ndarray  # (filtered | microphone, BINS): the other talkers' magnitude in each
     labels: np.ndarray  # activity, staleness, and how much the staleness counts
     tones: np.ndarray  # (BANDS,): the logarithm of the room tone's power over the floor
 
@@ -52,49 +52,52 @@ class Heard(NamedTuple):
     floors: np.ndarray  # (hops, outputs, BANDS)
     filtered: np.ndarray  # (outputs, frames)
     images: np.ndarray  # (talkers, outputs, frames): each talker's part of that
+    references: np.ndarray  # (outputs, hops): each one's microphone
     timing: Timing
 
 
-def make(seed, speech, weights, taught, whole):
+def make(seed, outputs, speech, weights, taught, whole):
     """Examples from the live engine, and if `whole`, from a recording's. If `taught`, it learns from the truth."""
     rng = np.random.default_rng(seed)
-    scene, layers = scenes.draw(rng, speech), load_layers(weights)
+    scene, layers = scenes.draw(rng, speech, outputs), load_layers(weights)
     mixture, activity = scene.images.sum(0) + scene.rest, _activity(scene)
-    first = np.argmin([np.append(row, 1).argmax() for row in activity])
-    crossed = not scene.own_microphones and scene.nearer[first] != first  # the first to speak takes the nearer output
-    rate = int(rng.choice([RATE, 8000, 48_000], p=[0.88, 0.04, 0.08]))
+    rate = int(rng.choice([RATE, 8000, 48_000], p=[0.88, 0.04, 0.08] if outputs == 2 else [0.94, 0.04, 0.02]))
     delay = 4 * rate // 1000 if rng.random() < 0.92 else int(rng.choice([0, 16])) * rate // 1000
     method = "auto" if rng.random() < 0.6 else "complexity"
-    live = Live(scene, activity, crossed if taught else None, rng)
-    examples = []
+    settings = Settings(method, suppress=False, microphones=len(mixture), talkers=outputs)
+    live, examples = Live(scene, activity, taught, rng), []
     for heard in [
-        live.play(mixture + scene.hum, method, Timing(rate, delay), layers),
+        live.play(mixture + scene.hum, settings, Timing(rate, delay), layers),
         *(_recorded(scene, mixture, layers) if whole else []),
     ]:
-        crossings = np.full(HOPS, crossed) if taught or scene.own_microphones else _crossings(scene, heard, activity)
-        if not examples:
-            crossings[: live.unfiltered_ticks * TICK_HOPS] = crossed
-        stale = np.zeros((2, HOPS, 2)) if examples else live.staleness(crossings[::TICK_HOPS])
-        labels = np.dstack([np.where(crossings, activity[::-1], activity), stale])
-        parts = *_spectra(scene, mixture, heard, crossings, activity), labels, _tones(scene, heard)
+        orders = np.tile(scene.order[:, None], HOPS)
+        if not (taught or scene.own_microphones):
+            settled = 0 if examples else live.unfiltered_ticks * TICK_HOPS
+            orders[:, settled:] = _orders(scene, heard, activity)[:, settled:]
+        active = np.take_along_axis(activity, orders, 0)
+        stale = np.zeros((outputs, HOPS, 2)) if examples else np.dstack([live.staleness(orders), active])
+        parts = *_spectra(scene, mixture, heard, orders, activity), np.dstack([active, stale]), _tones(scene, heard)
         features = np.rint(heard.features.swapaxes(0, 1) * FEATURE_SCALE).astype(np.int8, order="C")
         examples.append(Example(features, *(np.ascontiguousarray(part, np.float16) for part in parts)))
     return examples
 
 
-def _crossings(scene, heard, activity):
-    """For each hop, whether the filters give each talker the other's output. With a shared pair either is right."""
-    kept = np.log(np.divide(*(_hop_powers(one, TICK_HOPS) + 1e-12 for one in (heard.images, scene.images))))
-    votes = (
-        np.tanh((kept[[0, 1], [1, 0]] - kept[[0, 1], [0, 1]]) / 2) * activity.reshape(2, -1, TICK_HOPS).mean(2)
-    ).sum(0)
-    leads = np.zeros(len(votes) + 1)  # of the best way to be crossed at each tick over the best way not to be
-    for tick, vote in enumerate(votes):
-        leads[tick + 1] = np.clip(leads[tick], -_SWITCH_TICKS, _SWITCH_TICKS) + vote
-    crossings = leads > 0
-    for tick in reversed(range(len(votes))):
-        crossings[tick] = crossings[tick] if abs(leads[tick]) > _SWITCH_TICKS else crossings[tick + 1]
-    return crossings[1:].repeat(TICK_HOPS)
+def _orders(scene, heard, activity):
+    """(outputs, hops): the talker whom the filters give each. With shared microphones any order is right."""
+    outputs = np.arange(len(activity))
+    given = np.take_along_axis(_hop_powers(scene.images, TICK_HOPS), heard.references[None, :, ::TICK_HOPS], 1)
+    kept = (_hop_powers(heard.images, TICK_HOPS) + 1e-12) / (given + 1e-12)
+    votes = kept / kept.sum(1, keepdims=True)
+    votes[scene.order, outputs] += _HABIT / 2 * (len(outputs) > 2)
+    votes *= activity.reshape(len(outputs), 1, -1, TICK_HOPS).mean(3)
+    orders = scene.order[list(itertools.permutations(outputs))]
+    # Viterbi's algorithm.
+    best, origins = np.zeros(len(orders)), []
+    for scores in votes[orders, outputs].sum(1).T:
+        origins.append(np.where(best < best.max() - _SWITCH_TICKS, best.argmax(), np.arange(len(orders))))
+        best = np.maximum(best, best.max() - _SWITCH_TICKS) + scores
+    path = list(itertools.accumulate(origins[:0:-1], lambda state, origin: origin[state], initial=best.argmax()))
+    return orders[path[::-1]].T.repeat(TICK_HOPS, 1)
 
 
 def _hop_powers(signal, hops=1):
@@ -104,36 +107,33 @@ def _hop_powers(signal, hops=1):
 def _activity(scene):
     """(talkers, hops): whether each is within reach of their usual level, and not lost in the rest."""
     loudest = scene.images.var(2).argmax(1)
-    images = scene.images[[0, 1], loudest]
+    images = scene.images[np.arange(len(loudest)), loudest]
     powers = uniform_filter1d(_hop_powers(images), 3, origin=1)
     hiss = np.median(_hop_powers(np.diff(scene.rest[loudest], prepend=0)), 1)
     bars = np.maximum([_SPEAKING * level(image) ** 2 for image in images], 0.3 * hiss) + 1e-12
+    if scene.own_microphones:  # nobody speaks into a muted microphone
+        powers *= _hop_powers(np.einsum("kkn->kn", scene.images)) > 0
     return maximum_filter1d(powers > bars[:, None], 9, origin=4).astype(np.float32)
 
 
 class Live:
     """The stream, with a record of each tick's true talkers, by which a model's staleness is known."""
 
-    def __init__(self, scene, activity, taught_crossed, rng):
-        self._scene, self._crossed, self._rng, self._activity = scene, taught_crossed, rng, activity
-        self._spoke = activity.reshape(2, -1, TICK_HOPS).mean(2)
+    def __init__(self, scene, activity, taught, rng):
+        self._scene, self._taught, self._rng, self._activity = scene, taught, rng, activity
+        self._spoke = activity.reshape(len(activity), -1, TICK_HOPS).mean(2)
         self._places = scene.places[:, 1024::2048] / _MOVED_METRES
         self._weights = np.zeros(self._spoke.shape)  # of each tick, in the model of each output's talker
         self._history = []
         self.unfiltered_ticks = 0  # at the start
 
-    def play(self, mixture, method, timing, layers):
+    def play(self, mixture, settings, timing, layers):
         audio = np.ascontiguousarray(_resampled(mixture, RATE, timing.rate).T, np.float32)
-        processor = Processor(timing, Settings(method, suppress=False), layers)
-        updater = Updater(processor, Settings(method, suppress=False))
-        updater.learner = updater._learners[None] = _Overheard(timing, method, self)
-        out, recent, features, floors, played = (
-            np.empty_like(audio),
-            processor.state.suppressor.detector.recent,
-            [],
-            [],
-            [],
-        )
+        processor = Processor(timing, settings, layers)
+        updater = Updater(processor, settings)
+        updater.learner = updater._learners[None] = _Overheard(timing, settings.method, updater.learner.layout, self)
+        out, recent = np.empty((len(audio), settings.outputs), np.float32), processor.state.postfilter.detector.recent
+        features, floors, played, references = [], [], [], []
         for start in range(0, len(audio), timing.tick):
             candidate = processor.playing
             played.append(
@@ -141,21 +141,23 @@ class Live:
                 if candidate.method == "kma"
                 else candidate.filters
             )
-            self.unfiltered_ticks += candidate is INPUT
+            references.append(candidate.references)
+            self.unfiltered_ticks += candidate.method == "input" and not candidate.final
             run(processor.address, audio[start : start + timing.tick], out[start : start + timing.tick])
             features.append(recent.features.copy())
             floors.append(recent.powers[:, :, 0].copy())
             updater.catch_up()
         images = _through(played, _resampled(self._scene.images, RATE, timing.rate), timing)
         filtered, images = (_resampled(np.roll(one, -timing.delay, -1), timing.rate, RATE) for one in (out.T, images))
-        return Heard(np.concatenate(features), np.concatenate(floors), filtered, images, timing)
+        references = np.transpose(references).repeat(TICK_HOPS, 1)
+        return Heard(np.concatenate(features), np.concatenate(floors), filtered, images, references, timing)
 
     def note(self, tick):
-        number = len(self._history)
-        if self._crossed is not None:  # the truth, a little late and now and then wrong
-            truth = np.roll(self._activity, 2, 1)[:: -1 if self._crossed else 1].reshape(2, -1, TICK_HOPS)[:, number].T
-            activity = np.clip(truth + self._rng.normal(0, 0.15, 2), 0.01, 0.99).astype(np.float32)
-            late = self._stale(self._crossed, self._weights, max(number - 4, 0)) * self._rng.uniform(0.4, 1)
+        number, order = len(self._history), self._scene.order
+        if self._taught:  # the truth, a little late and now and then wrong
+            truth = self._activity[order].take(np.arange(TICK_HOPS) + number * TICK_HOPS - 2, 1, mode="clip").T
+            activity = np.clip(truth + self._rng.normal(0, 0.3 / len(order), len(order)), 0.01, 0.99).astype(np.float32)
+            late = self._stale(order, self._weights, max(number - 4, 0)) * self._rng.uniform(0.4, 1)
             tick = tick._replace(activity=activity, staleness=late, talkers=int(self._spoke[:, :number].any(1).sum()))
         self._history.append(self._weights.copy())
         self._weights[:, : max(number + 1 - TUNING.grace, 0)] *= np.exp(
@@ -164,19 +166,17 @@ class Live:
         self._weights[:, number] = guidance.heard(tick.activity.mean(0))
         return tick
 
-    def _stale(self, crossed, weights, number):
-        places, spoke = (one[:: -1 if crossed else 1, : number + 1] for one in (self._places, self._spoke))
+    def _stale(self, order, weights, number):
+        places, spoke = (one[order, : number + 1] for one in (self._places, self._spoke))
         shares = weights[:, : number + 1] / (weights.sum(1, keepdims=True) + 1)
         moved = (shares * (1 - np.exp(-np.square(places - places[:, -1:])))).sum(1)
         mistaken = (shares * (spoke == 0)).sum(1)
         return np.minimum(moved / _SPOILING_SHARE + mistaken, 1)
 
-    def staleness(self, crossings):
-        """(outputs, hops, 2): how far each model is of another place or person, and whether that shows."""
-        stale = np.transpose(list(map(self._stale, crossings, self._history, range(len(crossings)))))
-        return np.dstack(
-            [stale.repeat(TICK_HOPS, 1), np.where(crossings.repeat(TICK_HOPS), self._activity[::-1], self._activity)]
-        )
+    def staleness(self, orders):
+        """(outputs, hops): how far each model is of another place or person."""
+        stale = map(self._stale, orders.T[::TICK_HOPS], self._history, itertools.count())
+        return np.transpose(list(stale)).repeat(TICK_HOPS, 1)
 
 
 def _resampled(signals, rate, new_rate):
@@ -187,22 +187,26 @@ def _resampled(signals, rate, new_rate):
 
 def _through(played, images, timing):
     """`images` (talkers, microphones, frames) through the filters that were `played` in each tick."""
-    out, padded, done = np.empty_like(images), np.pad(images, ((0, 0), (0, 0), (timing.taps, 0))), 0
+    (talkers, microphones, frames), done = images.shape, 0
+    out, padded = np.empty((talkers, talkers, frames), np.float32), np.pad(images, ((0, 0), (0, 0), (timing.taps, 0)))
     for _, ticks in itertools.groupby(played, id):
-        filters, count = played[done // timing.tick], len(list(ticks)) * timing.tick
+        filters, count = np.float32(played[done // timing.tick]), len(list(ticks)) * timing.tick
+        part = padded[..., done : done + count + timing.taps]
         if filters.ndim == 2:
-            out[..., done : done + count] = filters @ padded[..., done + timing.taps - timing.delay :][..., :count]
+            out[..., done : done + count] = filters @ part[..., timing.taps - timing.delay :][..., :count]
         else:
-            size = fft.next_fast_len(count + timing.taps, real=True)
-            spectra = fft.rfft(padded[..., done : done + count + timing.taps], size)[:, None] * fft.rfft(filters, size)
-            out[..., done : done + count] = fft.irfft(spectra.sum(2), size)[..., timing.taps :][..., :count]
+            size, sounding = fft.next_fast_len(count + timing.taps, real=True), abs(part[..., ::16]).max((1, 2)) > 1e-8
+            spectra, response = fft.rfft(part[sounding], size), fft.rfft(filters, size)
+            mixed = sum(spectra[:, None, m] * response[:, m] for m in range(microphones))
+            out[..., done : done + count] = 0
+            out[sounding, :, done : done + count] = fft.irfft(mixed, size)[..., timing.taps :][..., :count]
         done += count
     return out
 
 
 class _Overheard(Learner):
-    def __init__(self, timing, method, live):
-        super().__init__(timing, method)
+    def __init__(self, timing, method, layout, live):
+        super().__init__(timing, method, layout)
         self._live = live
 
     def tick(self, tick, playing):
@@ -210,52 +214,64 @@ class _Overheard(Learner):
 
 
 def _recorded(scene, mixture, layers):
-    separation = Separation(np.ascontiguousarray(mixture.T), RATE, layers=layers)
+    outputs = len(scene.images)
+    separation = Separation(np.ascontiguousarray(mixture.T), RATE, outputs, layers=layers)
     if not separation.parts:
         return []
-    filtered, hindsight, images = separation.filtered(0, scenes.FRAMES), Hindsight(RATE, 2, layers, HOPS), []
-    hindsight.take_in(mixture, filtered, separation.parts[0].evidence)
+    parts, images = separation.parts, []
+    filtered, hindsight = separation.filtered(0, scenes.FRAMES), Hindsight(RATE, outputs, layers, HOPS)
+    references = np.repeat(
+        np.transpose([part.layout.references for part in parts]),
+        np.diff([*(part.start // HOP for part in parts), HOPS]),
+        1,
+    )
+    hindsight.take_in(_picked(mixture, references), filtered, parts[0].evidence)
     for image in scene.images:
         separation.audio = image.T
-        images.append(separation.filtered(0, scenes.FRAMES))
-    recent = hindsight.detector.recent
-    return [Heard(recent.features, recent.powers[:, :, 0], filtered, np.array(images), Timing(RATE, 0))]
+        images.append(separation.filtered(0, scenes.FRAMES) if image.any() else 0 * filtered)
+    recent = hindsight.chain.detector.recent
+    return [Heard(recent.features, recent.powers[:, :, 0], filtered, np.array(images), references, Timing(RATE, 0))]
 
 
-def _spectra(scene, mixture, heard, crossings, activity):
-    """Around the moment at which each hop's gains are reached. All but the other talker is wanted."""
-    crossed, timing = crossings.repeat(HOP), heard.timing
+def _picked(signals, *indices):
+    """(outputs, frames), from the rows of `signals` that the `indices` (outputs, hops) name. -1 is silence."""
+    hops = signals.reshape(*signals.shape[:-1], HOPS, HOP)[(*indices, np.arange(HOPS))]
+    hops[indices[-1] < 0] = 0
+    return hops.reshape(len(hops), -1)
 
-    def of_talker(images, own):
-        return np.where(crossed == own, images[[1, 0], [0, 1]], images[[0, 1], [0, 1]])
 
-    own = of_talker(scene.images, True)
-    # Where both speak the filters change the noise anyway, and less of it is welcome.
-    wanted = own + scene.rest * (1 - 0.6 * uniform_filter1d(activity.prod(0), 9).repeat(HOP))
+def _spectra(scene, mixture, heard, orders, activity):
+    """Around the moment at which each hop's gains are reached. All but the other talkers is wanted."""
+    outputs, references, timing = len(orders), heard.references, heard.timing
+    own, rest, mixture = (
+        _picked(scene.images, orders, references),
+        *(_picked(one, references) for one in (scene.rest, mixture)),
+    )
+    # Where several speak the filters change the noise anyway, and less of it is welcome.
+    wanted = own + rest * (1 - 0.6 * uniform_filter1d(np.float32(activity.sum(0) > 1), 9).repeat(HOP))
+    leak = heard.images.sum(0) - _picked(heard.images, orders, np.arange(outputs).repeat(HOPS).reshape(outputs, -1))
     levels = [
         max(level(one if one.any() else mixed), 0.1 * level(mixed), 1e-5)
         for one, mixed in zip(own, mixture, strict=True)
     ]
-    signals = np.stack(
-        [heard.filtered, mixture, wanted, of_talker(heard.images, False), of_talker(scene.images, False)], 1
-    )
+    signals = np.stack([heard.filtered, mixture, wanted, leak, mixture - rest - own], 1)
     late = HOP + (26 - timing.delay * RATE // timing.rate if timing.delay else 0)  # a causal band lags by 26 samples
-    halves = np.roll(signals.astype(np.float32), -late, -1).reshape(2, -1, HOPS, HOP)
+    halves = np.roll(signals.astype(np.float32), -late, -1).reshape(outputs, -1, HOPS, HOP)
     window = np.sin(np.pi * (np.arange(2 * HOP) + 0.5) / (2 * HOP)) ** 2
     angles = 2 * np.pi * np.outer(np.arange(2 * HOP), BINS) / (2 * HOP)
     basis = np.float32(
         np.hstack([np.cos(angles), -np.sin(angles)]) * (window / np.sqrt(HOP * window @ window))[:, None]
     )
     spectra = (halves @ basis[:HOP] + np.roll(halves @ basis[HOP:], -1, 2)) / np.float32(levels)[:, None, None, None]
-    spectra = spectra.reshape(2, -1, HOPS, 2, len(BINS)).swapaxes(1, 2).clip(-100, 100)
+    spectra = spectra.reshape(outputs, -1, HOPS, 2, len(BINS)).swapaxes(1, 2).clip(-100, 100)
     return spectra[:, :, :3], np.sqrt(np.square(spectra[:, :, 3:]).sum(3))
 
 
 def _tones(scene, heard):
     rate, floors = heard.timing.rate, heard.floors.swapaxes(0, 1)
     bank, size = new_bank(rate), 1024 * rate // RATE
-    audio = soxr.resample(scene.tone[:, -4 * RATE :].T, RATE, rate).T[:, : 60 * size].reshape(2, 60, size)
+    audio = soxr.resample(scene.tone[:, -4 * RATE :].T, RATE, rate).T[:, : 60 * size].reshape(-1, 60, size)
     powers = np.mean(abs(fft.fft(audio * np.hanning(size))) ** 2, 1) / (size * np.sum(np.hanning(size) ** 2))
     turns = np.exp(-2j * np.pi * np.arange(size) / size)[:, None]
     bands = powers @ abs(bank.feeds / (1 - (bank.poles[0] + 1j * bank.poles[1]) * turns)) ** 4
-    return np.log((bands[:, None] + 1e-20) / floors).clip(-9, 2.5)
+    return np.log((bands[heard.references] + 1e-20) / floors).clip(-9, 2.5)

@@ -1,5 +1,7 @@
 """The network of rtbss/talkers/network.py in torch, and its loss."""
 
+import functools
+
 import numpy as np
 import torch
 from examples import BINS
@@ -18,6 +20,9 @@ _SMOOTHING = 0.1
 _JUDGED_HOPS = 16  # errors are summed over this many before they are compressed
 
 
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
 class Model(nn.Module):
     def __init__(self):
         super().__init__()
@@ -31,10 +36,14 @@ class Model(nn.Module):
             for head in self.head, self.hindsight:
                 head.bias[OPEN : BLEND + BANDS] += 1
 
-    def forward(self, features, states, whole):
-        """`features` is (hops, scenes * 2 outputs, FEATURES), and the last `whole` columns are of recordings."""
+    def forward(self, features, states, counts, whole):
+        """`features` is (hops, outputs, FEATURES), for runs of scenes with `counts` (outputs each, scenes).
+
+        The last `whole` columns are of recordings.
+        """
         own, own_state = self.own(self.first(features).relu(), states[0])
-        others = own.unflatten(1, (-1, 2)).flip(2).flatten(1, 2)
+        runs = own.split([outputs * scenes for outputs, scenes in counts], 1)
+        others = torch.cat([_most_of_others(run, outputs) for run, (outputs, _) in zip(runs, counts, strict=True)], 1)
         joint, joint_state = self.joint(torch.cat([own, others], -1), states[1])
         summary = torch.cat([own, joint], -1)
         live, recorded = summary.split([summary.shape[1] - whole, whole], 1)
@@ -46,16 +55,10 @@ class Model(nn.Module):
 
     @staticmethod
     def _refined(estimates, features, weights):
-        bands = (
-            features[..., : KINDS * BANDS]
-            .to(estimates.dtype)
-            .unflatten(-1, (KINDS, BANDS))
-            .transpose(2, 3)
-            .contiguous()
-        )
+        bands = features[..., : KINDS * BANDS].unflatten(-1, (KINDS, BANDS)).transpose(2, 3).contiguous()
         units = (bands @ weights[:, :KINDS].T).add_(estimates[..., None, CONTEXT:]).relu_()
         more = (units @ weights[:, KINDS:]).transpose(2, 3).flatten(2)
-        return estimates[..., :CONTEXT].float() + functional.pad(more, (0, CONTEXT - ACTIVITY))
+        return estimates[..., :CONTEXT] + functional.pad(more, (0, CONTEXT - ACTIVITY))
 
     def load(self, path):
         with np.load(path) as file, torch.no_grad():
@@ -69,7 +72,7 @@ class Model(nn.Module):
                     layer.weight[:], layer.bias[:] = matrix, bias
 
     def save(self, path):
-        arrays = {"bands": self.bands.detach().half().numpy()}
+        arrays = {"bands": self.bands.detach().cpu().half().numpy()}
         for name, layer in self.named_children():
             if isinstance(layer, nn.LSTM):
                 matrix, bias = (
@@ -78,8 +81,13 @@ class Model(nn.Module):
                 )
             else:
                 matrix, bias = layer.weight, layer.bias
-            arrays[name], arrays[f"{name}_bias"] = (part.detach().half().numpy() for part in (matrix.T, bias))
+            arrays[name], arrays[f"{name}_bias"] = (part.detach().cpu().half().numpy() for part in (matrix.T, bias))
         np.savez(path, **arrays)
+
+
+def _most_of_others(values, outputs):
+    scenes = values.unflatten(1, (-1, outputs))
+    return functools.reduce(torch.maximum, (scenes.roll(step, 2) for step in range(1, outputs))).flatten(1, 2)
 
 
 def _responses():
@@ -88,12 +96,12 @@ def _responses():
     poles = (bank.poles[0] + 1j * bank.poles[1])[:, None]
     parts = (bank.parts * bank.feeds)[:, None] * (1 / (1 - poles * turns) + 1 / (1 - poles.conj() * turns) - 1) / 2
     parts[TOP] += 1 - parts.sum(0)
-    return torch.tensor(np.stack([parts.real, parts.imag], 1), dtype=torch.float32).flatten(1)
+    return torch.tensor(np.stack([parts.real, parts.imag], 1), dtype=torch.float32, device=DEVICE).flatten(1)
 
 
 _RESPONSES = _responses()
 # High bins hold little power, and still matter to ears and recognizers.
-_BIN_WEIGHTS = torch.tensor(np.gradient(BINS) * (1 + BINS / 40), dtype=torch.float32)
+_BIN_WEIGHTS = torch.tensor(np.gradient(BINS) * (1 + BINS / 40), dtype=torch.float32, device=DEVICE)
 
 
 def _snapped(estimate):
@@ -107,7 +115,7 @@ def losses(estimates, spectra, leaks, labels, tones, whole):
     opening, blend = _snapped(estimates[..., OPEN : BLEND + BANDS]).chunk(2, -1)
     filtered = opening * blend
     # Recordings are filtered both ways, which leaves only the real part.
-    causal = torch.ones(estimates.shape[1], 2, 1)
+    causal = estimates.new_ones(estimates.shape[1], 2, 1)
     causal[estimates.shape[1] - whole :, 1] = 0
     (a, b), (c, d) = (
         ((gain @ _RESPONSES).unflatten(-1, (2, -1)) * causal).unbind(2) for gain in (filtered, opening - filtered)

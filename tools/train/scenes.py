@@ -9,7 +9,13 @@ from voices import Voice, coloured, conversation, level, wander
 
 FRAMES = 224 * 2048  # 29 s
 _UP = np.array([0, 0, 1.0])
-_SET_UPS = {"each": 0.33, "pair": 0.56, "desk": 0.08, "no bleed": 0.03}
+# By the number of outputs. An array has more microphones than that, or as many.
+_SET_UPS = {
+    2: {"each": 0.29, "pair": 0.48, "array": 0.13, "desk": 0.07, "no bleed": 0.03},
+    3: {"each": 0.41, "array": 0.55, "desk": 0.02, "no bleed": 0.02},
+    4: {"each": 0.7, "array": 0.26, "desk": 0.02, "no bleed": 0.02},
+    6: {"each": 1.0},
+}
 
 
 class Scene(NamedTuple):
@@ -19,48 +25,78 @@ class Scene(NamedTuple):
     hum: np.ndarray  # (microphones, frames): and offsets. The engine removes both
     places: np.ndarray  # (talkers, frames): metres along a talker's way
     own_microphones: bool  # so talker k belongs on output k
-    nearer: np.ndarray  # (talkers,): the microphone that hears each first
+    order: np.ndarray  # (outputs,): the talker whom each should get, unless the filters have chosen otherwise
 
 
-def draw(rng, speech):
-    set_up = rng.choice(list(_SET_UPS), p=list(_SET_UPS.values()))
-    tracks = conversation(rng, [Voice(rng, speech) for _ in range(2)], FRAMES)
+def draw(rng, speech, outputs):
+    set_up = rng.choice(list(_SET_UPS[outputs]), p=list(_SET_UPS[outputs].values()))
+    shared, own = set_up in ("pair", "array"), set_up in ("each", "no bleed")
+    count = outputs if outputs == 2 or rng.random() < 0.7 else rng.integers(2, outputs)  # who ever speak
+    speakers = rng.permutation(outputs)[:count]
+    tracks = conversation(rng, [Voice(rng, speech) for _ in speakers], FRAMES)
     size = rng.uniform((3.2, 3, 2.3), (9, 8, 3.4))
     room = Room(rng, size, np.exp(rng.uniform(np.log(0.15), np.log(0.85))))
-    microphones, heads = (_pair if set_up == "pair" else _table)(rng, size)
-    images, places = np.zeros((2, 2, FRAMES), np.float32), np.zeros((2, FRAMES), np.float32)
-    sway = rng.choice([0, 1], p=[0.65, 0.35] if set_up == "pair" else [0.2, 0.8])
-    for k, (track, head) in enumerate(zip(tracks, heads, strict=True)):
+    microphones, heads = _shared(rng, size, outputs, set_up) if shared else _table(rng, size, outputs)
+    images, places = np.zeros((outputs, len(microphones), FRAMES), np.float32), np.zeros((outputs, FRAMES), np.float32)
+    sway = rng.choice([0, 1], p=[0.65, 0.35] if shared else [0.2, 0.8])
+    for k, track in zip(speakers, tracks, strict=True):
+        others = np.arange(len(microphones)) != k
         if set_up == "desk":
-            gains = rng.uniform(0.1, 1, 2) * rng.choice([-1, 1], 2)
-            gains[1 - k] = gains[k] * rng.uniform(-0.85, 0.85) if rng.random() < 0.5 else gains[1 - k] * (1 - 2 * k)
+            gains = rng.uniform(0.1, 1, outputs) * rng.choice([-1, 1], outputs)
+            if outputs > 2 or rng.random() < 0.5:
+                gains[others] = gains[k] * rng.uniform(-0.85, 0.85, outputs - 1)
             images[k] = np.outer(gains, track)
         else:
-            other_seat = _pair_seat(rng, size, microphones, heads) if set_up == "pair" else None
-            images[k], places[k] = _talker(rng, room, microphones, head, track, sway, other_seat)
-        images[k, 1 - k] *= set_up != "no bleed"
-        loudness = level(images[k, k]) if set_up in ("each", "no bleed") else max(map(level, images[k]))
-        images[k] *= 10 ** (rng.normal(0, 2) / 20) / loudness
+            other_seat = _shared_seat(rng, size, microphones, heads) if shared else None
+            moves = rng.random() < 0.34 / outputs
+            images[k], places[k] = _talker(rng, room, microphones, heads[k], track, sway, moves, other_seat)
+        images[k, others] *= set_up != "no bleed"
+        images[k] *= 10 ** (rng.normal(0, 2) / 20) / (level(images[k, k]) if own else max(map(level, images[k])))
     if rng.random() < 0.25:
-        images[rng.integers(2)] *= 10 ** (-rng.uniform(4, 17 if set_up == "each" else 12) / 20)
+        images[rng.integers(outputs)] *= 10 ** (-rng.uniform(4, 17 if set_up == "each" else 12) / 20)
     tone, rest = _background(rng, room, microphones, speech, set_up)
-    nearer = np.array([np.argmin([np.linalg.norm(head - one.place) for one in microphones]) for head in heads])
-    scene = Scene(images, tone + rest, tone, _hum(rng), places, set_up in ("each", "no bleed"), nearer)
-    if set_up == "desk":
-        scene = scene._replace(nearer=images.var(2).argmax(1))
+    order = np.arange(outputs) if own else _first_come(images, heads, microphones, set_up == "desk")
+    scene = Scene(images, tone + rest, tone, _hum(rng, len(tone)), places, own or (outputs > 2 and not shared), order)
     _equipment(rng, scene)
+    for k in sorted(set(range(outputs)) - set(speakers)):
+        _misuse_channel(rng, scene, k)
     return scene
+
+
+def _first_come(images, heads, microphones, desk):
+    """Of two, the first to speak takes the nearer output. More take them in turn."""
+    starts = np.argsort([np.append(abs(image[0]) > 0.1 * level(image[0]), True).argmax() for image in images])
+    if len(images) > 2:
+        return np.arange(len(images)) if desk else starts
+    distances = [np.linalg.norm(heads[starts[0]] - one.place) for one in microphones[:2]]
+    nearer = images[starts[0]].var(1).argmax() if desk else np.argmin(distances)
+    return starts[::-1] if nearer else starts
+
+
+def _misuse_channel(rng, scene, k):
+    """A channel without a talker may be off, or a recorder's mix, through a compressor that hides what it is."""
+    kind = rng.choice(["open", "off", "hiss", "mix"], p=[0.5, 0.25, 0.13, 0.12]) if scene.own_microphones else "open"
+    gains = rng.uniform(0.3, 0.7, len(scene.rest)) * (np.arange(len(scene.rest)) != k) * (kind == "mix")
+    if kind != "open":
+        squeezed = sounds.compression(rng, gains @ scene.images.sum(0))
+        for signal in scene.images, scene.rest, scene.tone, scene.hum:
+            signal[..., k, :] = np.float32(gains) @ signal * squeezed
+        hiss = rng.standard_normal(FRAMES) * 10 ** rng.uniform(-5.5, -3.5) * (kind == "hiss")
+        scene.rest[k] += hiss
+        scene.tone[k] += hiss
 
 
 def _flat(angle):
     return np.array([np.cos(angle), np.sin(angle), 0])
 
 
-def _table(rng, size):
+def _table(rng, size, seats):
     centre, first = np.append(size[:2] * rng.uniform(0.42, 0.58, 2), 1.2), rng.uniform(0, 7)
-    radius, mouth = rng.uniform(0.4, 1.1), np.exp(rng.uniform(np.log(0.07), np.log(0.4)))
+    turns = np.cumsum(rng.uniform(0.7, 1.3, seats)) * 2 * np.pi / seats * rng.uniform(0.6, 0.9 if seats > 2 else 0.8)
+    turns = rng.permutation(turns) if rng.random() < 0.3 else turns * rng.choice([-1, 1])
+    radius, mouth = rng.uniform(0.3 + 0.05 * seats, 1.1), np.exp(rng.uniform(np.log(0.07), np.log(0.4)))
     pattern, microphones, heads = rng.choice([0, 0, 0.5, 0.5, 0.62]), [], []
-    for angle in first, first + rng.choice([-1, 1]) * rng.uniform(1.4, np.pi):
+    for angle in first + turns:
         heads.append(centre + radius * _flat(angle))
         way = unit(_flat(angle) * rng.uniform(0.2, 1) + _UP * rng.uniform(0, 1) + rng.normal(0, 0.15, 3))
         distance = min(mouth * rng.uniform(0.75, 1.3), 0.5 * radius)
@@ -68,7 +104,7 @@ def _table(rng, size):
     return microphones, heads
 
 
-def _pair(rng, size):
+def _shared(rng, size, talkers, set_up):
     centre, axis = np.append(size[:2] * rng.uniform(0.35, 0.65, 2), rng.uniform(0.8, 1.5)), rng.uniform(0, 7)
     kind = rng.choice(["close", "wide", "head", "crossed"], p=[0.62, 0.1, 0.18, 0.1])
     spacings = {"close": (0.03, 0.25), "wide": (0.25, 1.1), "head": (0.18, 0.26), "crossed": (0.005, 0.2)}
@@ -77,30 +113,43 @@ def _pair(rng, size):
     microphones = [
         Microphone(centre + side * spacing / 2 * _flat(axis), side * _flat(axis), patterns) for side in (-1, 1)
     ]
+    if set_up == "array":
+        count = max(talkers, rng.choice([3, 4, 5], p=[0.2, 0.7, 0.1]))
+        if rng.random() < 0.3:  # on a line, or else on a circle or an arc
+            ways = np.outer(np.linspace(-1, 1, count), _flat(axis))
+        else:
+            ways = np.array(
+                [_flat(axis + turn) for turn in np.arange(count) * rng.choice([np.pi / 4, 2 * np.pi / count])]
+            )
+        radius = rng.uniform(0.03, 0.6 if kind == "wide" else 0.15)
+        microphones = [Microphone(centre + radius * way, unit(way + 1e-3), patterns) for way in ways]
     heads = []
-    for _ in range(2):
-        heads.append(_pair_seat(rng, size, microphones, heads))
+    for _ in range(talkers):
+        heads.append(_shared_seat(rng, size, microphones, heads))
     return microphones, heads
 
 
-def _pair_seat(rng, size, microphones, taken):
-    """A place whose bearing along the pair differs from those `taken`."""
-    centre, axis = np.mean([one.place for one in microphones], 0), microphones[1].facing
+def _shared_seat(rng, size, microphones, taken):
+    """A place whose bearing differs from those `taken`."""
+    centre, axis = np.mean([one.place for one in microphones], 0), unit(microphones[1].place - microphones[0].place)
     while True:
         way = _flat(rng.uniform(0, 7)) * np.exp(rng.uniform(np.log(0.45), np.log(2.6))) + _UP * rng.uniform(0, 0.4)
         head = np.clip(centre + way, 0.35, size - 0.35)
-        if all(abs((unit(head - centre) - unit(other - centre)) @ axis) > rng.uniform(0.1, 0.5) for other in taken):
+        apart = [unit(head - centre) - unit(other - centre) for other in taken]
+        if all(
+            (abs(one @ axis) if len(microphones) == 2 else np.linalg.norm(one) / 2) > rng.uniform(0.05, 0.5)
+            for one in apart
+        ):
             return head
 
 
-def _talker(rng, room, microphones, head, track, sway, other_seat):
+def _talker(rng, room, microphones, head, track, sway, moves, other_seat):
     """Their image, and how far along their way they are: a head sways and turns, leans back, or changes seat."""
     centre, beam = np.mean([one.place for one in microphones], 0), rng.choice([0, rng.uniform(0.15, 0.45)])
     ahead, time = unit(centre - head), np.arange(FRAMES) / RATE
     reach = sway * rng.uniform(0.2, 1.5 if other_seat is not None else 3.5)
     pose = np.clip(reach * wander(rng, FRAMES, rng.uniform(0.7, 4)), -2 * reach, 2 * reach)
     away = (time > rng.uniform(5, 22)) & (time < rng.choice([99, 99, rng.uniform(15, 28)]))
-    moves = rng.random() < 0.17
     if moves and other_seat is None:
         pose += _ramped(away) * rng.uniform(6, 17)
     pose -= pose.min()
@@ -121,9 +170,9 @@ def _ramped(switch):
     return (sums - np.pad(sums, (RATE, 0))[: len(sums)]) / RATE
 
 
-def _hum(rng):
+def _hum(rng, count):
     wave = np.cos(2 * np.pi * rng.choice([0, 50, 60]) * np.arange(FRAMES) / RATE)
-    return np.float32(np.outer(rng.normal(0, 0.04 * 10 ** rng.uniform(-1.5, 0.4), 2) * (rng.random() < 0.08), wave))
+    return np.float32(np.outer(rng.normal(0, 0.04 * 10 ** rng.uniform(-1.5, 0.4), count) * (rng.random() < 0.08), wave))
 
 
 def _background(rng, room, microphones, speech, set_up):
@@ -139,20 +188,21 @@ def _background(rng, room, microphones, speech, set_up):
     def chance(share):
         return rng.random() < share
 
-    tone = sounds.noise(rng, (2, FRAMES), rng.uniform(-5, 0)) + rng.uniform(0, 1) * sounds.noise(rng, FRAMES, -5)
+    count = len(microphones)
+    tone = sounds.noise(rng, (count, FRAMES), rng.uniform(-5, 0)) + rng.uniform(0, 1) * sounds.noise(rng, FRAMES, -5)
     tone = tone * (loud(-28, -16) if chance(0.12) else loud(-60, -30)) / tone.std()
     if chance(0.3):  # one microphone is quieter in itself, so the floors do not tell the gains
-        tone[rng.integers(2)] *= loud(-30, -3)
+        tone[rng.integers(count)] *= loud(-30, -3)
     if set_up == "desk" and chance(0.7):  # no room at all
-        return np.float32(0.03 * tone), np.zeros((2, FRAMES), np.float32)
-    rest = np.zeros((2, FRAMES), np.float32)
+        return np.float32(0.03 * tone), np.zeros((count, FRAMES), np.float32)
+    rest = np.zeros((count, FRAMES), np.float32)
     if chance(0.16):
         tone += from_afar(sounds.noise(rng, FRAMES, rng.uniform(-6, -1)), -32, -13)
     if chance(0.1):
-        tone[rng.integers(2)] += sounds.rumble(rng, FRAMES) * loud(-28, 2)
+        tone[rng.integers(count)] += sounds.rumble(rng, FRAMES) * loud(-28, 2)
     if chance(0.11):
         rest += from_afar(sounds.music(rng, FRAMES), -32, -14)
-    if chance(0.06):
+    if chance(0.11):
         rest += from_afar(conversation(rng, [Voice(rng, speech)] * 2, FRAMES).sum(0), -32, -19)
     if chance(0.12):
         rest += from_afar(sounds.knocks(rng, FRAMES), -15, 8)
@@ -162,6 +212,7 @@ def _background(rng, room, microphones, speech, set_up):
 def _equipment(rng, scene):
     """Changes the scene in place."""
     time, signals = np.arange(FRAMES) / RATE, (scene.images, scene.rest, scene.tone)
+    count = len(scene.rest)
 
     def chance(share):
         return rng.random() < share
@@ -178,15 +229,15 @@ def _equipment(rng, scene):
         jingle = sounds.music(rng, FRAMES) if chance(0.7) else np.sin(2 * np.pi * rng.choice([440, 1000]) * time) * 1.4
         during = stretch(13)
         scale(~during if chance(0.7) else 1)
-        hiss = rng.standard_normal((2, FRAMES)) * 10 ** rng.uniform(-4.5, -2)
-        balance = 10 ** rng.normal(0, 0.02 * chance(0.3), (2, 1))
+        hiss = rng.standard_normal((count, FRAMES)) * 10 ** rng.uniform(-4.5, -2)
+        balance = 10 ** rng.normal(0, 0.02 * chance(0.3), (count, 1))
         scene.rest[:] += (jingle * balance * 10 ** rng.uniform(-0.6, 0.5) + hiss) * during
     if chance(0.04):  # microphones of different makes
         seed = rng.integers(1 << 30)
         for signal in signals:
             signal[..., 1, :] = coloured(np.random.default_rng(seed), signal[..., 1, :], 4)
     if chance(0.05):
-        m, lag = rng.integers(2), rng.integers(4, 16 if scene.own_microphones else 36)
+        m, lag = rng.integers(count), rng.integers(4, 16 if scene.own_microphones else 36)
         for signal in signals:
             signal[..., m, :] = np.roll(signal[..., m, :], lag, -1)
     if chance(0.12 if scene.own_microphones else 0.02):
@@ -194,17 +245,16 @@ def _equipment(rng, scene):
     if chance(0.09):
         turned = (time - rng.uniform(5, 22)) / rng.uniform(0.01, 1)
         decibels = turned.clip(0, 1) * rng.choice([-1, 1]) * rng.uniform(3, 21)
-        scale(rng.permutation([10 ** (decibels / 20), 10 ** (decibels / 20 * chance(0.25))]))
-    if chance(0.07):  # with one signal there is nothing to take away, so it all counts as the rest
+        scale(10 ** (np.outer((np.arange(count) == rng.integers(count)) | chance(0.25), decibels / 20)))
+    if count > 2 and chance(0.1):
+        scale(~np.outer(np.arange(count) == rng.integers(count), stretch(12)))
+    if count == 2 and chance(0.07):  # with one signal there is nothing to take away, so it all counts as the rest
         during, m = stretch(8), rng.integers(2)
         mixture = scene.images.sum(0) + scene.rest
         mixture[m] = rng.choice([mixture[1 - m], 0 * time, 10 ** rng.uniform(-4, -2) * rng.standard_normal(FRAMES)])
         scale(~during)
         scene.rest[:] += mixture * during * chance(0.85)
-    decibels = (
-        rng.choice([-1, 1]) * rng.uniform(6, 24)
-        if chance(0.25)
-        else rng.normal(0, 3.5 if scene.own_microphones else 1.5)
-    )
-    gains = 10 ** (np.array([[decibels], [-decibels]]) / 40)
-    scale(0.04 * gains * [[1], [-1 if chance(0.08) else 1]])
+    decibels = rng.normal(0, 2.5 if scene.own_microphones else 1, count)
+    decibels[rng.integers(count)] += rng.choice([-1, 1]) * rng.uniform(6, 24) * chance(0.25)
+    signs = np.where(rng.random(count) < 0.04, -1, 1)
+    scale((0.04 * signs * 10 ** ((decibels - decibels.mean()) / 20))[:, None])

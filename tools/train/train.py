@@ -2,8 +2,9 @@
 
     python tools/train/train.py SPEECH_FOLDER
 
-It needs torch, two cores and about 20 GB of memory. One core simulates conversations and runs the engine on them with
-the latest weights, while the other trains on what it saw: the network thus learns from its own mistakes.
+It needs torch, two cores and about 20 GB of memory. All cores but one simulate conversations and run the engine on them
+with the latest weights, while one trains on what they saw: the network thus learns from its own mistakes. A GPU is used
+if there is one.
 """
 
 import argparse
@@ -21,15 +22,16 @@ os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import examples
 import numpy as np
 import torch
-from model import Model, losses
+from model import DEVICE, Model, losses
 from voices import load_speech
 
 from rtbss.talkers.network import UNITS, WEIGHTS
 
-ROUND_SCENES, ROUND_STEPS = 60, 450
-TAUGHT_ROUNDS = 3  # in which the engine learns from the truth, as the network knows nothing yet
-KEPT = 1350, 480  # live examples, and those of recordings
-STREAMS = 11, 5  # of each in a batch
+# The outputs of each scene, in turn. Every third is also separated as a recording.
+OUTPUTS = (6, 4, 4, 4, 3, 3, 3, 3, 3, *[2] * 11)
+# By the outputs, and whether of a recording: the examples in a batch.
+STREAMS = {(2, False): 7, (3, False): 3, (4, False): 2, (6, False): 1, (2, True): 3, (3, True): 1, (4, True): 1}
+KEPT = 65  # examples for each of those
 CHUNK_HOPS = 256
 LOSS_WEIGHTS = 1, 1.5, 1.5, 0.15
 
@@ -37,96 +39,118 @@ LOSS_WEIGHTS = 1, 1.5, 1.5, 0.15
 class Streams:
     """Examples that are played side by side, a chunk at a time, so that the network's memory carries on."""
 
-    def __init__(self, rng, count):
-        self._rng, self._count = rng, count
-        self._playing = []
+    def __init__(self, rng, outputs, count, most_kept):
+        self._rng, self.outputs, self.kept = rng, outputs, deque(maxlen=most_kept)
+        self.playing = [[None, 0, 0] for _ in range(count)]
 
-    def chunks(self, kept):
-        """Each stream's next chunk, and whether it starts anew."""
-        while kept and len(self._playing) < self._count:
-            self._playing.append([None, 0, 0])
-        for stream in self._playing:
+    def chunks(self):
+        """Each stream's next chunk, and for each of its outputs whether it goes on from the last."""
+        for stream in self.playing:
             if fresh := stream[1] >= stream[2]:
                 # The newest have been seen least. Starts matter most, so some examples are left early.
-                example = kept[int(len(kept) * self._rng.random() ** 0.6)]
-                stream[:] = example, 0, min(self._rng.integers(examples.HOPS * 3), examples.HOPS)
-            yield [part[:, stream[1] : stream[1] + CHUNK_HOPS] for part in stream[0]], fresh
+                example = self.kept[int(len(self.kept) * self._rng.random() ** 0.7)]
+                stream[:] = example, 0, min(self._rng.integers(examples.HOPS * 4), examples.HOPS)
+            yield [part[stream[1] : stream[1] + CHUNK_HOPS] for part in stream[0]], [not fresh] * self.outputs
             stream[1] += CHUNK_HOPS
 
 
-def train_round(model, optimizer, streams, kept, states, rates):
-    sums = np.zeros(4)
-    for rate in rates:
-        live, whole = (list(one.chunks(held)) for one, held in zip(streams, kept, strict=True))
-        chunks, fresh = zip(*live, *whole, strict=True)
-        parts = [
-            torch.cat([torch.from_numpy(one).transpose(0, 1) for one in part], 1).float()
-            for part in zip(*chunks, strict=True)
-        ]
-        parts[0] *= 1 / examples.FEATURE_SCALE
-        carried = ~torch.tensor(fresh).repeat_interleave(2)[:, None]
-        with torch.autocast("cpu", torch.bfloat16):
-            before = [[part[:, : len(carried)] * carried for part in layer] for layer in states]
-            estimates, after = model(parts[0], before, 2 * len(whole))
-        states[:, :, :, : len(carried)] = torch.stack([torch.stack(layer) for layer in after]).detach()
-        found = losses(estimates, *parts[1:], 2 * len(whole))
-        optimizer.param_groups[0]["lr"] = rate
-        optimizer.zero_grad()
-        sum(weight * loss for weight, loss in zip(LOSS_WEIGHTS, found, strict=True)).backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
-        optimizer.step()
-        sums += [loss.item() for loss in found]
-    return sums / len(rates)
+def train_step(model, optimizer, streams, states):
+    ready = {kind: one for kind, one in streams.items() if one.kept}
+    chunks, going_on = zip(*(chunk for one in ready.values() for chunk in one.chunks()), strict=True)
+    parts = [torch.cat(part, 1).float() for part in zip(*chunks, strict=True)]
+    parts[0] *= 1 / examples.FEATURE_SCALE
+    carried = torch.tensor(np.concatenate(going_on), device=DEVICE)[:, None]
+    counts = [(one.outputs, len(one.playing)) for one in ready.values()]
+    whole = sum(outputs * count for (outputs, count), kind in zip(counts, ready, strict=True) if kind[1])
+    before = [[part[:, : len(carried)] * carried for part in layer] for layer in states]
+    estimates, after = model(parts[0], before, counts, whole)
+    states[:, :, :, : len(carried)] = torch.stack([torch.stack(layer) for layer in after]).detach()
+    found = losses(estimates, *parts[1:], whole)
+    optimizer.zero_grad()
+    sum(weight * loss for weight, loss in zip(LOSS_WEIGHTS, found, strict=True)).backward()
+    torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
+    optimizer.step()
+    return torch.stack(found).detach()
 
 
 speech_in = functools.cache(load_speech)
 
 
-def simulate(seed, number, folder, weights, taught):
-    return [
-        examples.make((seed, number, i), speech_in(folder), weights, taught, whole=not taught and i % 3 == 0)
-        for i in range(ROUND_SCENES)
-    ]
+def simulate(seed, outputs, folder, weights, taught, whole):
+    return outputs, examples.make(seed, outputs, speech_in(folder), weights, taught, whole)
 
 
-def main():
+def arguments():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("speech", type=Path, help="a folder of recordings, each of one talker")
-    parser.add_argument("--rounds", type=int, default=56, help="each takes under a minute")
-    parser.add_argument(
-        "--start", type=Path, metavar="WEIGHTS", help="goes on from these, as after a change of filters"
-    )
+    parser.add_argument("--rounds", type=int, default=80, help="each takes under a minute")
+    parser.add_argument("--minutes", type=float, default=np.inf, help="hurries to end by then, if it must")
+    parser.add_argument("--taught", type=int, default=6, help="first rounds, in which the engine is told who speaks")
+    parser.add_argument("--scenes", type=int, default=len(OUTPUTS), help="new ones, in each round")
+    parser.add_argument("--steps", type=int, default=220, help="of training, in each round")
+    parser.add_argument("--cores", type=int, default=1, help="that simulate")
+    parser.add_argument("--batch", type=int, default=1, help="times the usual size")
+    parser.add_argument("--start", type=Path, metavar="WEIGHTS", help="goes on from these")
     parser.add_argument("--rate", type=float, default=2e-3, help="of learning, at its peak")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("-o", "--output", type=Path, default=WEIGHTS)
-    args = parser.parse_args()
+    return parser.parse_args()
+
+
+def main():
+    args, started = arguments(), time.monotonic()
     torch.manual_seed(args.seed)
+    torch.set_float32_matmul_precision("high")
+    torch.set_flush_denormal(True)
     rng, model = np.random.default_rng(args.seed), Model()
     if args.start:
         model.load(args.start)
-    optimizer = torch.optim.AdamW(model.parameters(), betas=(0.9, 0.98), weight_decay=0.02, fused=True)
-    streams, kept = [Streams(rng, count) for count in STREAMS], [deque(maxlen=count) for count in KEPT]
-    states, started = torch.zeros(2, 2, 1, 2 * sum(STREAMS), UNITS), time.monotonic()
-    progress = np.linspace(0, 1, args.rounds * ROUND_STEPS).reshape(args.rounds, -1)
-    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, get_context("spawn")) as simulator:
+    optimizer = torch.optim.AdamW(model.to(DEVICE).parameters(), betas=(0.9, 0.98), weight_decay=0.02, fused=True)
+    streams = {
+        kind: Streams(rng, kind[0], count * args.batch, count * KEPT * args.batch) for kind, count in STREAMS.items()
+    }
+    states = torch.zeros(2, 2, 1, sum(one.outputs * len(one.playing) for one in streams.values()), UNITS, device=DEVICE)
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(args.cores, get_context("spawn")) as simulator:
 
         def order(number):
             model.save(weights := Path(folder, f"{number}.npz"))
-            return simulator.submit(
-                simulate, args.seed, number, args.speech, weights, number < TAUGHT_ROUNDS and not args.start
+            taught, scenes = (
+                number < args.taught,
+                enumerate(sorted(np.resize(OUTPUTS, args.scenes).tolist(), reverse=True)),
             )
+            return [
+                simulator.submit(
+                    simulate,
+                    (args.seed, number, i),
+                    outputs,
+                    args.speech,
+                    weights,
+                    taught,
+                    outputs < 6 and not (taught or i % 3),
+                )
+                for i, outputs in scenes
+            ]
 
-        coming = order(0)
-        for number, shares in enumerate(progress):
-            for made in coming.result():
-                for held, example in zip(kept, made, strict=False):
-                    held.append(example)
-            coming = order(number + 1)
-            # Slowly at first, as the few examples would be learned by heart.
-            rates = args.rate * np.minimum(np.minimum(0.02 + 6 * shares, 1), 1.52 - 1.5 * shares)
-            found = train_round(model, optimizer, streams, kept, states, rates)
+        coming, share = order(0), 0
+        for number in range(args.rounds):
+            for outputs, made in (future.result() for future in coming):
+                for whole, example in enumerate(made):
+                    parts = [torch.from_numpy(part).to(DEVICE).transpose(0, 1).contiguous() for part in example]
+                    streams[outputs, bool(whole)].kept.append(parts)
+            coming, found = order(number + 1), []
+            while len(found) < args.steps and share < 1:
+                share = max(
+                    (number + len(found) / args.steps) / args.rounds, (time.monotonic() - started) / 60 / args.minutes
+                )
+                # Slowly at first, as the few examples would be learned by heart.
+                optimizer.param_groups[0]["lr"] = args.rate * max(min(0.02 + 6 * share, 1, 1.52 - 1.5 * share), 0)
+                found.append(train_step(model, optimizer, streams, states))
             model.save(args.output)
-            print(f"{time.monotonic() - started:5.0f} s, round {number + 1}: losses", found.round(3), flush=True)
+            means = torch.stack(found).mean(0).cpu().numpy().round(3)
+            print(f"{time.monotonic() - started:5.0f} s, round {number + 1}: losses", means, flush=True)
+            if share >= 1:
+                break
+        simulator.shutdown(cancel_futures=True)
 
 
 if __name__ == "__main__":

@@ -124,32 +124,41 @@ class Voice:
 
 
 def conversation(rng, voices, frames):
-    """(2, frames): turns, an interview, a monologue, or talk without pause."""
-    tracks = np.zeros((2, frames + 60 * RATE), np.float32)
-    style = rng.choice(["turns", "interview", "monologue", "overlap"], p=[0.41, 0.11, 0.09, 0.39])
-    now, k, free = round(rng.choice([0, rng.uniform(0, 1), rng.uniform(0, 4)]) * RATE), rng.integers(2), [0, 0]
+    """(talkers, frames): turns, an interview, a monologue, or talk without pause."""
+    count = len(voices)
+    tracks = np.zeros((count, frames + 60 * RATE), np.float32)
+    shares = [0.41, 0.11, 0.09, 0.39] if count <= 2 else [0.72, 0.1, 0.04, 0.14]
+    style = rng.choice(["turns", "interview", "monologue", "overlap"], p=shares)
+    now, free = round(rng.choice([0, rng.uniform(0, 1), rng.uniform(0, 4)]) * RATE), [0] * count
+    k, *waiting = rng.permutation(count)
 
     def say(who, start, sound):
         tracks[who, start : start + len(sound)] += sound
         free[who] = start + len(sound)
 
+    def another():
+        return (k + rng.integers(1, max(count, 2))) % count
+
     if style == "overlap":
-        for who, start in (k, now), (1 - k, now + round(rng.choice([0, 0, rng.uniform(0, 12)]) * RATE)):
-            free[who] = start
+        for who in k, *waiting:
+            free[who] = start = now + round(rng.choice([0, 0, rng.uniform(0, 12)]) * RATE * (who != k))
             while free[who] < frames:
-                pause = rng.uniform(2, 10) * (rng.random() < 0.12 and free[who] > start)
+                pause = rng.uniform(2, 10) * (rng.random() < 0.12 * (count - 1) and free[who] > start)
                 say(who, free[who] + round(pause * RATE), voices[who].speech(rng.uniform(5, 15)))
         return tracks[:, :frames]
-    guest, spread, nods = rng.integers(2), rng.uniform(0.2, 0.9), rng.choice([0, 0.15, 0.3])
+    guest, spread, nods = rng.integers(count), rng.uniform(0.2, 0.9), rng.choice([0, 0.15, 0.3])
+    strangers_nod = rng.random() < 0.5
     while now < frames:
         long = style == "monologue" or (style == "interview" and k == guest)
         turn = voices[k].turn(rng.uniform(6, 18) if long else np.clip(rng.lognormal(1, 0.7), 0.5, 12))
         now = max(now, free[k])
         say(k, now, turn)
         for start in np.sort(rng.integers(now, free[k], rng.poisson(nods * len(turn) / RATE))):
-            if max(free[1 - k], RATE) < start < frames:
-                say(1 - k, start, voices[1 - k].interjection())
+            if max(free[who := another()], RATE) < start < frames and (strangers_nod or who not in waiting):
+                say(who, start, voices[who].interjection())
         gap = rng.normal(0, spread) + rng.exponential(3) * (rng.random() < 0.08)
         now += max(len(turn) + round(gap * RATE), len(turn) // 2)
-        k = k if style == "monologue" or rng.random() < 0.1 else 1 - k
+        if style != "monologue" and rng.random() > 0.1:
+            k = waiting[0] if waiting and rng.random() < 0.7 else another()
+            waiting = [who for who in waiting if who != k]
     return tracks[:, :frames]

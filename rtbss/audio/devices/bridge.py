@@ -18,7 +18,9 @@ _SETTLING_SECONDS = 8.0
 class Bridge:
     def __init__(self, source: ring.Ring, rate: int, playback: Playback, playback_rate: int) -> None:
         self._source, self._rate, self._playback, self._playback_rate = source, rate, playback, playback_rate
-        self._resampler = soxr.ResampleStream(rate * (1 + 2 * _MOST_DRIFT), playback_rate, 2, vr=True)
+        self._resampler = soxr.ResampleStream(
+            rate * (1 + 2 * _MOST_DRIFT), playback_rate, source.frames.shape[1], vr=True
+        )
         self._resampler.set_io_ratio(rate, playback_rate)
         self.source_block = 0  # the longest so far, in frames. Whoever knows it sets it
         self._fit_cushion()

@@ -40,39 +40,47 @@ CALL = np.dtype(
 class Capture(NamedTuple):
     path: int  # the address of the audio path's state
     input_channels: int
-    output_channels: int  # 0 if nothing plays on this stream
-    microphones: np.ndarray  # (2,): which input channels
-    ears: np.ndarray  # (2,): which output plays on the left, and which on the right
-    pair: np.ndarray  # (chunk, 2): scratch
-    out: np.ndarray  # (chunk, 2): scratch
-    planes: np.ndarray  # (2, chunk): scratch
+    microphones: np.ndarray  # which input channels
+    routing: np.ndarray  # (output channels, talkers), with no rows if nothing plays on this stream
+    heard: np.ndarray  # (chunk, microphones): scratch
+    out: np.ndarray  # (chunk, talkers): scratch
+    planes: np.ndarray  # (talkers, chunk): scratch
     played: ring.Ring  # the outputs, for listeners on other clocks
     log: np.ndarray  # (calls,) of CALL, a ring
     calls: np.ndarray  # counter
 
 
-def new_capture(
-    path: int, channels: tuple[int, int], microphones: list[int], ears: list[int], ring_frames: int
-) -> Capture:
-    log = np.empty(_LOGGED_CALLS, CALL)
+def routing(talkers: list[int], outputs: int, most_channels: int) -> np.ndarray:
+    """(channels, outputs): a channel for each of those `talkers`, or if there are too few, places between two ears."""
+    count = len(talkers)
+    if 1 < count <= most_channels:
+        gains = np.eye(count)
+    elif count > 1 and most_channels > 1:
+        gains = np.linspace((1, 0), (0, 1), count).T
+    else:
+        gains = np.full((min(most_channels, 2), count), 1 / count)
+    return (gains @ np.eye(outputs)[talkers]).astype(np.float32)
+
+
+def new_capture(path: int, microphones: list[int], routing: np.ndarray, ring_frames: int) -> Capture:
+    log, talkers = np.empty(_LOGGED_CALLS, CALL), routing.shape[1]
     log.fill(0)
     return Capture(
         path,
-        *channels,
+        max(microphones) + 1,
         microphones=np.array(microphones, np.int64),
-        ears=np.array(ears, np.int64),
-        pair=np.zeros((_CHUNK, 2), np.float32),
-        out=np.zeros((_CHUNK, 2), np.float32),
-        planes=np.zeros((2, _CHUNK), np.float32),
-        played=ring.new_ring(ring_frames),
+        routing=routing,
+        heard=np.zeros((_CHUNK, len(microphones)), np.float32),
+        out=np.zeros((_CHUNK, talkers), np.float32),
+        planes=np.zeros((talkers, _CHUNK), np.float32),
+        played=ring.new_ring(ring_frames, talkers),
         log=log,
         calls=counter(),
     )
 
 
 class Playback(NamedTuple):
-    channels: int
-    ears: np.ndarray  # (2,)
+    routing: np.ndarray  # (output channels, talkers)
     cushion: np.ndarray  # counter: frames that must be waiting before playing starts, or starts again
     queue: ring.Ring
     taken: np.ndarray  # counter of frames
@@ -82,14 +90,12 @@ class Playback(NamedTuple):
     longest_block: np.ndarray  # counter of frames
 
 
-def new_playback(channels: int, ears: list[int], ring_frames: int) -> Playback:
-    return Playback(
-        channels, np.array(ears, np.int64), counter(), ring.new_ring(ring_frames), *(counter() for _ in range(5))
-    )
+def new_playback(routing: np.ndarray, ring_frames: int) -> Playback:
+    return Playback(routing, counter(), ring.new_ring(ring_frames, routing.shape[1]), *(counter() for _ in range(5)))
 
 
-_load_capture = loader(new_capture(0, (2, 2), [0, 1], [0, 1], 0))
-_load_playback = loader(new_playback(2, [0, 1], 0))
+_load_capture = loader(new_capture(0, [0, 1], np.eye(2, dtype=np.float32), 0))
+_load_playback = loader(new_playback(np.eye(2, dtype=np.float32), 0))
 
 
 if sys.platform == "win32":
@@ -127,11 +133,12 @@ def _clock(_: Any) -> Any:
 
 
 @inlined
-def _play(output: Any, frame: int, channels: int, left: float, right: float) -> None:
-    if channels == 1:
-        output[frame] = (left + right) / 2
-    else:
-        output[2 * frame], output[2 * frame + 1] = left, right
+def _play(output: Any, frame: int, routing: np.ndarray, talkers: np.ndarray, on: bool) -> None:
+    for channel in range(len(routing)):
+        sample = np.float32(0)
+        for k in range(len(talkers) if on else 0):
+            sample += routing[channel, k] * talkers[k]
+        output[frame * len(routing) + channel] = sample
 
 
 def _capture(microphones: Any, output: Any, frames: int, times: Any, flags: int, address: int) -> int:
@@ -140,15 +147,13 @@ def _capture(microphones: Any, output: Any, frames: int, times: Any, flags: int,
     for start in range(0, frames, _CHUNK):
         count = min(_CHUNK, frames - start)
         for n in range(count):
-            for channel in range(2):
-                state.pair[n, channel] = microphones[(start + n) * state.input_channels + state.microphones[channel]]
-        run(state.path, state.pair[:count], state.out[:count])
+            for m in range(len(state.microphones)):
+                state.heard[n, m] = microphones[(start + n) * state.input_channels + state.microphones[m]]
+        run(state.path, state.heard[:count], state.out[:count])
         for n in range(count):
-            state.planes[0, n], state.planes[1, n] = state.out[n, 0], state.out[n, 1]
-            if state.output_channels:
-                _play(
-                    output, start + n, state.output_channels, state.out[n, state.ears[0]], state.out[n, state.ears[1]]
-                )
+            for k in range(len(state.planes)):
+                state.planes[k, n] = state.out[n, k]
+            _play(output, start + n, state.routing, state.out[n], True)
         ring.write(state.played, state.planes, count)
     call = state.log[state.calls[0] % len(state.log)]
     call.number, call.frame, call.frames, call.flags = state.calls[0], first, frames, flags
@@ -169,8 +174,7 @@ def _playback(_: Any, output: Any, frames: int, times: Any, flags: int, address:
         publish(state.dropouts, state.dropouts[0] + 1)
     publish(state.playing, playing)
     for n in range(frames):
-        frame = state.queue.frames[(taken + n) & mask]
-        _play(output, n, state.channels, frame[state.ears[0]] * playing, frame[state.ears[1]] * playing)
+        _play(output, n, state.routing, state.queue.frames[(taken + n) & mask], playing)
     publish(state.taken, taken + frames * playing)
     publish(state.calls, state.calls[0] + 1)
     return CONTINUE

@@ -27,7 +27,7 @@ class Wiring:
     source: Device
     microphones: list[int]  # the source's channels, from 0
     listener: Device | None
-    ears: list[int]  # the outputs that play on the left and the right
+    talkers: list[int]  # the outputs that the listener gets
     block: int | None
 
 
@@ -39,13 +39,12 @@ class Live:
         self.failure: Exception | None = None
         self._separator = separator
         self._duplex = bool(wiring.listener and wiring.listener.shares_clock_with(wiring.source))
-        channels = (
-            max(wiring.microphones) + 1,
-            min(wiring.listener.outputs, 2) if wiring.listener and self._duplex else 0,
+        self._routing = callbacks.routing(
+            wiring.talkers, separator.talkers, wiring.listener.outputs if wiring.listener else 0
         )
         ring_frames = len(separator.processor.state.heard.frames) // 2
         self.capture = callbacks.new_capture(
-            separator.processor.address, channels, wiring.microphones, wiring.ears, ring_frames
+            separator.processor.address, wiring.microphones, self._routing[: None if self._duplex else 0], ring_frames
         )
         self._streams: list[Stream] = []
         self._playback: callbacks.Playback | None = None
@@ -63,17 +62,20 @@ class Live:
 
     def _open(self) -> None:
         wiring, rate, capture = self.wiring, self._separator.rate, self.capture
-        sides, channels = (wiring.source, wiring.listener if self._duplex else None), capture[1:3]
+        sides, channels = (
+            (wiring.source, wiring.listener if self._duplex else None),
+            (capture.input_channels, len(capture.routing)),
+        )
         self._streams.append(Stream(sides, channels, rate, wiring.block, callbacks.capture_callback(), Pinned(capture)))
         if (listener := wiring.listener) and not self._duplex:
-            count = min(listener.outputs, 2)
-            self._playback = callbacks.new_playback(count, wiring.ears, QUEUE_SECONDS * listener.rate)
+            count = len(self._routing)
+            self._playback = callbacks.new_playback(self._routing, QUEUE_SECONDS * listener.rate)
             callback, state = callbacks.playback_callback(), Pinned(self._playback)
             self._streams.append(Stream((None, listener), (0, count), listener.rate, None, callback, state))
             self._bridge = Bridge(capture.played, rate, self._playback, listener.rate)
 
     def start(self, outputs: Outputs | None = None, piped: bool = False) -> None:
-        """A pipe gets what a listener would, at once. Files get both talkers whatever is soloed, and lost frames."""
+        """A pipe gets what a listener would, at once. Files get all talkers whatever is soloed, and lost frames."""
         if outputs:
             state = self._separator.processor.state
             tap = Tap(state.heard, self.capture.played if piped else state.separated, state.delay)

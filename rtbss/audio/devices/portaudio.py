@@ -145,9 +145,9 @@ def find_partner(listed: list[Device], source: Device, wanted: str | None) -> De
     return listener
 
 
-def find_microphones(wanted: str | None, channels: list[int] | None) -> tuple[Device, list[int]]:
+def find_microphones(wanted: str | None, channels: list[int]) -> tuple[Device, list[int]]:
     """The input device, and the indices of `channels`, which users count from 1."""
-    device, channels = find(wanted), channels or [1, 2]
+    device = find(wanted)
     if device.inputs == 1:
         remedy = "choose one with two inputs from `rtbss devices`"
         raise RtbssError(f"device {device} is mono, and separation needs two microphones: {remedy}")

@@ -20,12 +20,13 @@ class SimulatedCard:
         self.realtime = False  # whether the system gave its thread an audio thread's priority
         self.overhead = 0.0  # seconds of processor time that the pacing took, and a real card would not
         self._rate = separator.rate
-        self._capture = callbacks.new_capture(separator.processor.address, (2, 2), [0, 1], [0, 1], separator.rate)
+        microphones, routing = list(range(separator.microphones)), np.eye(separator.talkers, dtype=np.float32)
+        self._capture = callbacks.new_capture(separator.processor.address, microphones, routing, separator.rate)
         self._pinned = Pinned(self._capture)
         self._callback = callbacks.without_gil(callbacks.capture_callback())
 
     def play(self, audio: np.ndarray, block: int, stop: threading.Event) -> np.ndarray:
-        """Returns the seconds that the callback spent on each block of `audio` (frames, 2) float32.
+        """Returns the seconds that the callback spent on each block of `audio` (frames, microphones) float32.
 
         Call it in a thread of its own, since it raises that thread's priority.
         """
@@ -33,7 +34,7 @@ class SimulatedCard:
             with contextlib.suppress(PermissionError):
                 os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(_PRIORITY))
                 self.realtime = True
-        heard, played = np.zeros((2, block, 2), np.float32)
+        heard, played = np.zeros((2, block, audio.shape[1]), np.float32)
         times, log, seconds = np.zeros(3), self._capture.log["seconds"], np.zeros(len(audio) // block)
         arguments = heard.ctypes.data, played.ctypes.data, block, times.ctypes.data, 0, self._pinned.address
         started, used, first = time.monotonic(), time.thread_time(), int(self._capture.calls[0])

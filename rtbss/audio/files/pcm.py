@@ -27,16 +27,18 @@ def _decoded(data: bytes, subtype: str) -> np.ndarray:
     return np.frombuffer(data, "<f4" if subtype == "FLOAT" else f"<i{SAMPLE_BYTES[subtype]}")
 
 
-def read_frames(descriptor: int, sample_format: str) -> Iterator[np.ndarray]:
-    """Whole stereo frames, as soon as any have arrived, as floats or as integers that fill their type."""
+def read_frames(descriptor: int, sample_format: str, channels: int) -> Iterator[np.ndarray]:
+    """Whole frames, as soon as any have arrived, as floats or as integers that fill their type."""
     subtype, held = SAMPLE_FORMATS[sample_format], b""
     while arrived := os.read(descriptor, _LARGEST_READ):
         held += arrived
-        whole = len(held) - len(held) % (2 * SAMPLE_BYTES[subtype])
-        yield _decoded(held[:whole], subtype).reshape(-1, 2)
+        whole = len(held) - len(held) % (channels * SAMPLE_BYTES[subtype])
+        yield _decoded(held[:whole], subtype).reshape(-1, channels)
         held = held[whole:]
     if held:
-        raise RtbssError(f"the input ended in the middle of a frame: check that it is stereo {sample_format}")
+        raise RtbssError(
+            f"the input ended in the middle of a frame: check that it is {channels} channels of {sample_format}"
+        )
 
 
 class PcmWriter:

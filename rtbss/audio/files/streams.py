@@ -50,7 +50,7 @@ def choose(path: Path, streams: Sequence[AudioStream], wanted: Sequence[int] | N
         return microphones
     if len(microphones) < 2 and not heard[default].one_signal:
         return [Source(default)]
-    remedy = "choose one, or a microphone in each of two, as in --streams 1 2"
+    remedy = "choose one, or a microphone in each of several, as in --streams 1 2"
     raise RtbssError(f"it has several audio streams, {_listed(streams, usable)}: {remedy}")
 
 

@@ -17,6 +17,7 @@ from rtbss.audio.files.wav_writer import WavFile
 from rtbss.errors import RtbssError
 
 _LARGEST_WRITE = 65_536  # frames; libsndfile's Vorbis encoder puts each write on the stack
+_MOST_CHANNELS = {"FLAC": 8, "MP3": 2, "OGG": 2}  # Ogg takes more for surround sound, which it reorders and filters
 
 
 class Writer:
@@ -84,11 +85,13 @@ def _sync(descriptor: int) -> None:
             raise
 
 
-def check_format(path: Path, rate: int, sample_format: str | None) -> None:
+def check_format(path: Path, rate: int, channels: int, sample_format: str | None) -> None:
     """Refuses, without touching it, a file whose type cannot hold such audio."""
     container, subtype = file_type(path, sample_format)
+    if channels > _MOST_CHANNELS.get(container, channels):
+        raise RtbssError(f"cannot write {path}: {path.suffix} cannot hold {channels} separate channels: use .wav")
     try:
-        sf.SoundFile(io.BytesIO(), "w", rate, 2, subtype, format=container).close()
+        sf.SoundFile(io.BytesIO(), "w", rate, channels, subtype, format=container).close()
     except (ValueError, sf.LibsndfileError):
         wanted = f"{sample_format} samples" if not sf.check_format(container, subtype) else f"audio at {rate} Hz"
         raise RtbssError(f"cannot write {path}: {path.suffix} cannot hold {wanted}: use .wav") from None

@@ -1,4 +1,4 @@
-"""Real-time blind speech separation: two microphones in, one talker on each output."""
+"""Real-time blind speech separation: 2 to 8 microphones in, one talker on each output."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -6,13 +6,19 @@ from typing import TYPE_CHECKING
 from rtbss.errors import RtbssError
 
 if TYPE_CHECKING:
-    from rtbss.recording.separation import separate
+    from rtbss.recording.recording import separate
     from rtbss.separator import Separator
     from rtbss.status import Status
+    from rtbss.sync.tracks import align
 
-__all__ = ["RtbssError", "Separator", "Status", "separate"]
+__all__ = ["RtbssError", "Separator", "Status", "align", "separate"]
 
-_HOMES = {"Separator": "rtbss.separator", "Status": "rtbss.status", "separate": "rtbss.recording.separation"}
+_HOMES = {
+    "Separator": "rtbss.separator",
+    "Status": "rtbss.status",
+    "separate": "rtbss.recording.recording",
+    "align": "rtbss.sync.tracks",
+}
 
 
 def __getattr__(name: str) -> object:

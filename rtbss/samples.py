@@ -1,5 +1,8 @@
 """Users' arrays as the engine wants them."""
 
+from collections.abc import Iterable, Iterator
+from typing import Protocol
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -9,6 +12,46 @@ from rtbss.settings import FEWEST, MOST
 QUIETEST = 1e-15  # -300 dBFS: anything less becomes zero, before it can become a denormal
 LOUDEST = 1e10  # beyond even 32-bit integers passed as floats; like NaN, anything more becomes zero
 _FLOAT32 = np.dtype(np.float32)
+
+
+class Audio(Protocol):
+    """(frames, channels) float32 that can be read in slices, such as an array."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, part: slice, /) -> np.ndarray: ...
+
+
+def padded(audio: Audio, start: int, count: int, channels: int | slice = slice(None)) -> np.ndarray:
+    """A copy of `count` frames from `start` on, as (channels, frames) or (frames,), with silence around the audio."""
+    found = audio[max(start, 0) : max(start + count, 0)][:, channels].T
+    out = np.zeros((*found.shape[:-1], count), found.dtype)
+    out[..., max(-start, 0) :][..., : found.shape[-1]] = found
+    return out
+
+
+def in_steps(pieces: Iterable[np.ndarray], size: int, channels: int) -> Iterator[np.ndarray]:
+    """The same frames, `size` at a time, and then the rest."""
+    held = np.zeros((0, channels), np.float32)
+    try:
+        for piece in pieces:
+            held = np.concatenate([held, piece])
+            while len(held) >= size:
+                step, held = held[:size], held[size:]
+                yield step
+    except RtbssError:  # a file that is damaged further on still gives all that comes before
+        yield held
+        raise
+    yield held
+
+
+def as_track(audio: ArrayLike) -> np.ndarray:
+    """(frames, 1): the mean of one recorder's channels."""
+    samples = np.asarray(audio)
+    samples = samples[:, None] if samples.ndim == 1 else samples
+    if samples.ndim != 2 or not 0 < samples.shape[1] <= MOST:
+        raise RtbssError(f"a track has shape {samples.shape}: give it as (frames,) or (frames, channels)")
+    return as_frames(samples, samples.shape[1]).mean(1, keepdims=True)
 
 
 def as_frames(audio: ArrayLike, channels: int | None = 2) -> np.ndarray:

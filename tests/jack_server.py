@@ -123,6 +123,11 @@ class Studio:
         stop = len(self.audio) if seconds is None else seconds * self._client.samplerate
         wait_for(lambda: self.position >= stop, 20 + 2 * stop / self._client.samplerate)
 
+    def start_with(self, other):
+        """Both start within a period of each other."""
+        wait_for(lambda: all(one._microphones[0].number_of_connections for one in (self, other)))
+        self._started = other._started = True
+
     def record(self):
         """Like `play`, for a program that only plays."""
         self._started = True

@@ -94,14 +94,6 @@ def test_the_command_equals_the_api_and_takes_a_pair(recording, tmp_path):
     assert rtbss("separate", "--pair", tmp_path / "0.wav", tmp_path / "1.wav", "--split", "--suppress").returncode == 0
     both = np.transpose([read(tmp_path / f"0.separated.talker{k}.wav") for k in (1, 2)])
     assert len(both) == len(ROOM.mixture) and scores(ROOM, both, 0, 7.9).sir.mean() > 20
-    assert_refused(rtbss("separate", "--pair", recording, tmp_path / "1.wav", "-o", tmp_path / "x.wav"), "mono")
-
-
-def test_tracks_that_start_apart_are_refused(tmp_path):
-    for name, track in zip("ab", (ROOM.mixture[:, 0], np.pad(ROOM.mixture[:, 1], (4800, 0))), strict=True):
-        sf.write(tmp_path / f"{name}.wav", track, RATE)
-    assert_refused(rtbss("separate", "--pair", "a.wav", "b.wav", cwd=tmp_path), "0.30 s later")
-    assert_refused(rtbss("separate", "a.wav", cwd=tmp_path), "--pair")
 
 
 def test_a_folder_goes_on_past_a_bad_file_and_a_lone_talker_exits_3(recording, tmp_path):

@@ -15,6 +15,11 @@ _REMEDIES = {
 }
 
 
+def drifting(channel: int) -> str:
+    remedy = "give each device to --device, or record them and use `rtbss separate`"
+    return f"Channel {channel} drifts against channel 1: they are on two clocks; {remedy}."
+
+
 def notices(audio: np.ndarray) -> list[str]:
     """What is wrong with `audio` (frames, channels), the last ticks of input."""
     if not audio.any():

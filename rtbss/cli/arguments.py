@@ -105,8 +105,8 @@ def _demo(command: argparse.ArgumentParser) -> None:
 
 def _live(command: argparse.ArgumentParser) -> None:
     """separate microphones as people speak"""
-    command.add_argument("--device", help=_DEVICE_HELP)
-    _channels(command)
+    command.add_argument("--device", action="append", help=f"{_DEVICE_HELP}. Repeat it to join several")
+    _channels(command, "the microphones', from 1, counted on through the devices (default: 1 2, or the first of each)")
     command.add_argument("--rate", type=_RATE, help="in Hz (default: the device's own)")
     command.add_argument("--block", type=_DEVICE_BLOCK, help="frames for each callback (default: the device's)")
     command.add_argument("--output-device", help="play the talkers there. Use headphones, or it may howl")
@@ -123,7 +123,8 @@ def _devices(command: argparse.ArgumentParser) -> None:
 
 def _replay(command: argparse.ArgumentParser) -> None:
     """play a file through the live path, as a simulated stream"""
-    command.add_argument("file", type=Path)
+    command.add_argument("file", type=Path, nargs="?")
+    _tracks(command, "2 to 8 files instead, each played as a device with a clock of its own")
     _streams(command)
     _channels(command)
     _pace(command)
@@ -145,7 +146,8 @@ def _pipe(command: argparse.ArgumentParser) -> None:
 def _separate(command: argparse.ArgumentParser) -> None:
     """separate whole recordings, from their first sample"""
     command.add_argument("inputs", type=Path, nargs="*", action=_Files, metavar="IN", help="files, or folders of them")
-    command.add_argument("--pair", type=Path, nargs=2, metavar="TRACK", help="two mono tracks of one recorder")
+    _tracks(command, "2 to 8 recordings of one conversation, on any clocks and with any starts")
+    command.add_argument("--pair", type=Path, nargs=2, dest="tracks", metavar="FILE", help="--tracks, for two")
     _streams(command)
     _channels(command)
     _talkers(command)
@@ -215,6 +217,10 @@ def _counts(command: Any) -> None:
 
 def _talkers(command: Any, what: str = "if there are fewer than microphones (default: an output for each)") -> None:
     command.add_argument("--talkers", type=_COUNT, metavar="N", help=what)
+
+
+def _tracks(command: argparse.ArgumentParser, what: str) -> None:
+    command.add_argument("--tracks", type=Path, nargs="+", action=_Files, metavar="FILE", help=what)
 
 
 def _streams(command: argparse.ArgumentParser) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from rtbss.audio.files.reader import holds_sound
 from rtbss.audio.files.stdout import STDOUT
 from rtbss.cli.messages import complain
-from rtbss.cli.setup import plan_from
+from rtbss.cli.setup import check_tracks, plan_from
 from rtbss.errors import RtbssError
 from rtbss.recording.job import Job
 from rtbss.settings import MOST
@@ -20,19 +20,15 @@ _SOUND_TYPES = "wav wave bwf rf64 w64 aif aiff aifc caf au flac mp3 ogg oga opus
 
 
 def jobs_from(args: Namespace) -> list[Job]:
-    if bool(args.inputs) == bool(args.pair):
-        raise RtbssError("name recordings or folders, or else two mono tracks with --pair")
-    if args.pair and (args.channels or args.streams):
-        flag = "--channels" if args.channels else "--streams"
-        raise RtbssError(f"{flag} picks from one file, and --pair takes two mono ones: use one or the other")
+    check_tracks(args, bool(args.inputs))
     if args.output == STDOUT:
         raise RtbssError("separate writes files: name one with -o, or use `rtbss replay -o -`")
     recordings = [(file,) for path in args.inputs for file in (_recordings_in(path, args) if path.is_dir() else [path])]
-    recordings = [tuple(args.pair)] if args.pair else list(dict.fromkeys(recordings))
+    recordings = [tuple(args.tracks)] if args.tracks else list(dict.fromkeys(recordings))
     several = len(recordings) > 1 or any(path.is_dir() for path in args.inputs)
     into_folder = args.output is not None and (args.output.is_dir() or not (args.output.suffix or args.output.exists()))
     if args.output and several and not into_folder:
-        remedy = "give -o a folder, or use --pair for two tracks of one recording"
+        remedy = "give -o a folder, or use --tracks (for two, --pair) if they are of one conversation"
         raise RtbssError(f"{args.output} is not a folder, and there are several recordings: {remedy}")
     paths = _result_paths([sources[0] for sources in recordings], args.output if into_folder else None)
     jobs = [

@@ -19,6 +19,9 @@ from rtbss.audio import faults
 from rtbss.cli import keys, screen
 from rtbss.runtime import ring
 from rtbss.separator import Separator
+from rtbss.sync.comparison import Track
+from rtbss.sync.joiner import Joiner
+from rtbss.sync.listener import Listener, Recent
 from rtbss.text import printable
 from rtbss.timing import TICK_SECONDS
 
@@ -43,6 +46,10 @@ class Console:
         self.quit_by_key = False
         self.notice: str | None = None  # the command's own
         self.true_sir_db: screen.Sirs | None = None
+        self.joiner: Joiner | None = None  # of several devices
+        heard = Recent(separator.processor.state.heard)
+        tracks = [Track(heard, separator.rate, m) for m in range(separator.microphones)]
+        self._listeners = [Listener(tracks[0], other) for other in tracks[1:]]
         self._separator, self._title, self._stop = separator, title, stop
         self._json = (sys.stderr if piped else sys.stdout) if as_json else None
         self._resources, file = contextlib.ExitStack(), sys.stderr if piped or as_json else sys.stdout
@@ -109,7 +116,10 @@ class Console:
             return
         fields = asdict(view.status) | {"weights": view.status.weights.tolist()}
         del fields["filters"]  # thousands of numbers
-        fields |= {name: getattr(view, name) for name in ("latency_ms", "load", "dropouts", "notices", "true_sir_db")}
+        fields |= {
+            name: getattr(view, name)
+            for name in ("latency_ms", "load", "dropouts", "notices", "true_sir_db", "joining_ms", "ppm")
+        }
         with contextlib.suppress(OSError):  # a reader who leaves must not end a recording
             print(json.dumps(fields), file=self._json, flush=True)
 
@@ -128,6 +138,10 @@ class Console:
         now = processor.frames
         if (audio := ring.read(processor.state.heard, now - faults.TICKS * processor.timing.tick, now)) is not None:
             self._faults = faults.notices(audio)
+        for channel, listener in enumerate([] if self.joiner else self._listeners, 2):
+            listener.listen(0)
+            if listener.sure_drift:
+                self._faults.append(faults.drifting(channel))
         if processor.late_updates > self._late[0]:
             self._late = processor.late_updates, int(self._judged_at)
 
@@ -156,6 +170,8 @@ class Console:
             load=(now[0] - used) / max(now[1] - then, _DRAW_SECONDS),
             dropouts=self.dropouts,
             notices=self._notices(),
+            joining_ms=1000 * self.joiner.delay_seconds if self.joiner else None,
+            ppm=self.joiner.ppm if self.joiner else None,
             history=self._history,
             true_sir_db=self.true_sir_db,
         )

@@ -13,7 +13,7 @@ def run(args: Namespace) -> None:
         raise RtbssError("there are no sound devices: plug one in, or try `rtbss demo`, which needs none")
     for device in devices:
         obstacle = portaudio.obstacle(device)
-        uses = [f"not for --device: {obstacle}" if obstacle else "good for --device"]
+        uses = [f"not for --device alone: {obstacle}" if obstacle else "good for --device"]
         uses += ["good for --output-device"] * bool(device.outputs) + ["the default input"] * device.default_input
         print(f"{device.index:3}  {printable(device.name)} ({device.host})")
         print(f"     {device.inputs} in, {device.outputs} out, {device.rate} Hz; {printable('; '.join(uses))}")

@@ -28,24 +28,28 @@ _SILENT_POLLS = 10  # a second
 
 
 def run(args: Namespace) -> None:
-    channels = channels_from(args) or list(range(1, (args.talkers or 2) + 1))
-    settings, plan = settings_from(args, len(channels)), plan_from(args, len(channels))
+    devices = args.device or []
+    channels = channels_from(args) or (None if len(devices) > 1 else list(range(1, (args.talkers or 2) + 1)))
+    settings, plan = settings_from(args, len(channels or devices)), plan_from(args, len(channels or devices))
     if plan.path and plan.path != STDOUT and plan.path.suffix.lower() != ".wav":
         raise RtbssError(f"cannot record to {plan.path}: only WAV survives a crash or a power cut: name it .wav")
-    source, microphones = portaudio.find_microphones(args.device, channels)
+    sources = portaudio.find_microphones(devices, channels)
     listener = None if args.output_device is None else portaudio.find(args.output_device, output=True)
-    rate = args.rate or source.own_rate()
+    rate = args.rate or sources[0][0].own_rate()
     plan.check(rate, [], args.force)
     separator = new_separator(rate, settings, background=True)
 
+    from rtbss.audio.devices.joined import JoinedLive
     from rtbss.audio.devices.live import Live, Wiring
     from rtbss.cli.console import Console
 
-    wiring = Wiring(source, microphones, listener, plan.talkers, args.block)
+    wiring = Wiring(sources, listener, plan.talkers, args.block)
     piped = plan.path == STDOUT
-    with separator, contextlib.closing(Live(separator, wiring)) as live:
+    with separator, contextlib.closing((JoinedLive if len(sources) > 1 else Live)(separator, wiring)) as live:
         stop = stop_on_signals()
-        console = Console(separator, f"live: {source.name}, {rate} Hz", args.json, piped, stop)
+        names = " + ".join(device.name for device, _ in sources)
+        console = Console(separator, f"live: {names}, {rate} Hz", args.json, piped, stop)
+        console.joiner = live.joiner if isinstance(live, JoinedLive) else None
         # The recording is completed before its files close.
         with Outputs(plan, rate) as outputs:
             try:
@@ -81,11 +85,15 @@ def _watch(live: "Live", console: "Console", stop: threading.Event, args: Namesp
     end, retry = time.monotonic() + (math.inf if args.seconds is None else args.seconds), 0.0
     while not stop.is_set() and not live.failure and time.monotonic() < end:
         time.sleep(_WATCH_SECONDS)
-        lost = live.lost_device()
+        lost = live.lost_devices()
         if lost and not args.reconnect:
-            live.failure = RtbssError(f"device {lost} was lost: check its cable, or use --reconnect to wait for it")
+            if not live.can_go_on(lost):
+                remedy = "check its cable, or use --reconnect to wait for it"
+                live.failure = RtbssError(f"device {lost[-1]} was lost: {remedy}")
+            else:
+                console.notice = f"{lost[-1].name} was lost: its track is silent; with --reconnect it could return."
         elif lost and time.monotonic() > retry:
-            console.notice = f"Waiting for {lost.name}: it was lost; plug it back in."
+            console.notice = f"Waiting for {lost[0].name}: it was lost; plug it back in."
             console.update()
             if live.reconnect():
                 console.notice = None

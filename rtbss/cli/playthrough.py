@@ -2,7 +2,7 @@
 
 import time
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -12,9 +12,10 @@ from rtbss.audio.outputs import Outputs, Plan
 from rtbss.cli.console import Console
 from rtbss.cli.messages import INTERRUPTED, complain
 from rtbss.cli.signals import stop_on_signals
-from rtbss.errors import RtbssError
 from rtbss.evaluation.truth import TrueSir
+from rtbss.samples import in_steps
 from rtbss.separator import Separator
+from rtbss.sync.joiner import Joiner
 from rtbss.text import clock, decibels, wrote
 
 _PACED_SECONDS = 0.01  # at a time, like a sound card
@@ -23,17 +24,24 @@ _LONGEST_SLEEP_SECONDS = 0.05
 
 
 def play_through(
-    pieces: Iterable[np.ndarray], separator: Separator, plan: Plan, args: Namespace, title: str, truth: TrueSir | None
+    pieces: Iterable[np.ndarray],
+    separator: Separator,
+    plan: Plan,
+    args: Namespace,
+    title: str,
+    truth: TrueSir | None,
+    joiner: Joiner | None = None,
 ) -> int:
     """Returns the exit status."""
     rate, stop = separator.rate, stop_on_signals(end_pipe=plan.path == STDOUT)
     block = args.block or round(rate * (_PACED_SECONDS if args.speed else _FLAT_OUT_SECONDS))
     step = block * max(1, round(rate * _PACED_SECONDS / block))
     console = Console(separator, title, args.json, plan.path == STDOUT, stop)
+    console.joiner = joiner
     with separator, Outputs(plan, rate) as outputs, console:
         feed, started, done = Feed(separator, outputs), time.monotonic(), 0
         try:
-            for frames in _steps(pieces, step, separator.microphones):
+            for frames in in_steps(pieces, step, separator.microphones):
                 done += len(frames)
                 while (
                     args.speed
@@ -60,17 +68,3 @@ def play_through(
     if plan.targets and plan.path != STDOUT:
         console.say(wrote(target.path for target in plan.targets))
     return INTERRUPTED if stop.is_set() and not console.quit_by_key else 0
-
-
-def _steps(pieces: Iterable[np.ndarray], size: int, channels: int) -> Iterator[np.ndarray]:
-    held = np.zeros((0, channels), np.float32)
-    try:
-        for piece in pieces:
-            held = np.concatenate([held, piece])
-            while len(held) >= size:
-                step, held = held[:size], held[size:]
-                yield step
-    except RtbssError:  # a file that is damaged further on still gives all that comes before
-        yield held
-        raise
-    yield held

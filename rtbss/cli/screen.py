@@ -30,6 +30,8 @@ class View:
     load: float  # share of one core
     dropouts: int
     notices: list[str]
+    joining_ms: float | None  # that devices wait for each other
+    ppm: list[float] | None  # of their clocks
     history: Sequence[Sirs]
     true_sir_db: Sirs | None
 
@@ -46,7 +48,7 @@ def draw(view: View, width: int, height: int) -> RenderableType:
             (" ".join(name for name, on in switches.items() if on), "reverse"),
         ),
         _line(
-            f"latency {view.latency_ms:.1f} ms  load {view.load:.0%}  dropouts {view.dropouts}  ",
+            f"latency {view.latency_ms:.1f} ms{_joining(view)}  load {view.load:.0%}  dropouts {view.dropouts}  ",
             f"late updates {status.late_updates}",
         ),
         _line(),
@@ -70,7 +72,16 @@ def plain_line(view: View) -> str:
         f"{clock(status.seconds)}  {status.state}, playing {status.method}"
         f"  SIR {' / '.join(map(decibels, status.sir_db))} dB{true}"
         f"  in {levels} dB  load {view.load:.0%}  dropouts {view.dropouts}"
+        + (
+            f"  joining {view.joining_ms:.0f} ms, {' / '.join(f'{ppm:+.1f}' for ppm in view.ppm[1:])} ppm"
+            if view.ppm
+            else ""
+        )
     )
+
+
+def _joining(view: View) -> str:
+    return "" if view.joining_ms is None else f" + {view.joining_ms:.0f} to join"
 
 
 def _line(*parts: str | tuple[str, str]) -> Text:

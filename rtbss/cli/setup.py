@@ -9,10 +9,24 @@ from typing import TYPE_CHECKING, Any
 from rtbss.audio.outputs import Plan
 from rtbss.cli.messages import complain
 from rtbss.errors import RtbssError
-from rtbss.settings import Settings
+from rtbss.settings import FEWEST, MOST, Settings
 
 if TYPE_CHECKING:
     from rtbss.separator import Separator
+
+
+def check_tracks(args: Namespace, has_files: bool) -> None:
+    if has_files == bool(args.tracks):
+        raise RtbssError("name a recording, or else a file for each microphone with --tracks (for two, --pair)")
+    if args.tracks and not FEWEST <= len(args.tracks) <= MOST:
+        raise RtbssError(
+            f"--tracks takes {FEWEST} to {MOST} files, not {len(args.tracks)}: give one for each microphone"
+        )
+    if args.tracks and (args.channels or args.streams):
+        flag = "--channels" if args.channels else "--streams"
+        raise RtbssError(
+            f"{flag} picks from one file, and --tracks or --pair takes several whole: use one or the other"
+        )
 
 
 def channels_from(args: Namespace) -> list[int] | None:

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import fft
 
+from rtbss.samples import padded
+
 _LEAST_STEP, _STEP_TAPS = 4096, 3  # each transform gives this many frames, and this many times the taps
 
 
@@ -15,14 +17,7 @@ def convolved(filters: np.ndarray, signals: np.ndarray, start: int = 0, count: i
     size = fft.next_fast_len(min(count, max(_LEAST_STEP, _STEP_TAPS * taps)) + taps, real=True)
     response, out = fft.rfft(filters, size), np.empty((len(filters), count), np.result_type(filters, signals))
     for done in range(0, count, max(size - taps, 1)):
-        heard = fft.rfft(excerpt(signals, start + done - taps, size))
+        heard = fft.rfft(padded(signals.T, start + done - taps, size))
         mixed = sum(response[:, number] * one for number, one in enumerate(heard))
         out[:, done : done + size - taps] = fft.irfft(mixed, size)[:, taps : taps + count - done]
-    return out
-
-
-def excerpt(signals: np.ndarray, start: int, count: int) -> np.ndarray:
-    """A copy of `count` columns from `start` on, with zeros where `signals` has none."""
-    out, found = np.zeros((len(signals), count), signals.dtype), signals[:, max(start, 0) : max(start + count, 0)]
-    out[:, max(-start, 0) :][:, : found.shape[1]] = found
     return out

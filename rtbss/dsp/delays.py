@@ -13,6 +13,12 @@ def _matches(cross: np.ndarray, size: int) -> np.ndarray:
     return abs(fft.irfft(cross / (abs(cross) + 1e-30), size))
 
 
+def summit(values: np.ndarray, highest: int) -> float:
+    """Where a parabola through that value and its neighbours peaks."""
+    before, at, after = values[highest - 1 : highest + 2].tolist()
+    return highest + ((before - after) / (2 * (before - 2 * at + after)) if at > max(before, after) else 0)
+
+
 def arrival(heard: np.ndarray, sent: np.ndarray) -> int | None:
     """By how many frames `heard` lags `sent`, or None if it does not clearly hold it."""
     size = fft.next_fast_len(len(heard) + len(sent), real=True)

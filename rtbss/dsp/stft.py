@@ -54,13 +54,13 @@ def stft(audio: np.ndarray, window: np.ndarray, hop: int, groups: int) -> tuple[
 
 def spectrogram(audio: np.ndarray, size: int, hop: int, bins: int) -> np.ndarray:
     """(channels, frames, bins): the power of `audio` (channels, samples) in a Hann window."""
-    spectra, levels = stft(audio, _hann(size), hop, -(-bins // WIDTH))
+    spectra, levels = stft(audio, hann(size), hop, -(-bins // WIDTH))
     powers = np.einsum("tgcpl,tgcpl->ctgl", spectra, spectra)
     return powers.reshape(*powers.shape[:2], spectra.shape[1] * WIDTH)[..., :bins] * levels[:, None]
 
 
 @functools.lru_cache(maxsize=8)
-def _hann(size: int) -> np.ndarray:
+def hann(size: int) -> np.ndarray:
     return (np.sin(np.pi * np.arange(size) / size) ** 2).astype(np.float32)
 
 

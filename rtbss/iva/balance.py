@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rtbss.dsp.delays import summit
 from rtbss.iva.estimator import Iva
 from rtbss.iva.source_model import output
 from rtbss.runtime.jit import kernel
@@ -49,10 +50,8 @@ class Balance:
             return None
         sums = np.sum(self._costs[1:], 0)
         costs, gains = sums[suspect := int(sums.min(1).argmin())], np.ones(self._microphones, np.float32)
-        best = int(np.clip(costs.argmin(), 1, len(costs) - 2))
-        before, at, after = costs[best - 1 : best + 2]
-        between = (before - after) / (2 * (before - 2 * at + after) + 1e-12)
-        gains[self._suspects[suspect]] = 10 ** (np.interp(best + between, np.arange(len(costs)), _DECIBELS) / 20)
+        best = summit(-costs, 1 + int(costs[1:-1].argmin()))
+        gains[self._suspects[suspect]] = 10 ** (np.interp(best, np.arange(len(costs)), _DECIBELS) / 20)
         return gains
 
     @property

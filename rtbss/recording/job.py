@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,13 +16,12 @@ from rtbss.audio.files.formats import file_type
 from rtbss.audio.files.places import check_outputs
 from rtbss.audio.files.reader import Reader
 from rtbss.audio.outputs import Outputs, Plan
-from rtbss.recording import tracks
 from rtbss.recording.outcome import Outcome
 from rtbss.recording.spool import Spool
 from rtbss.settings import check_counts
 
 if TYPE_CHECKING:
-    from rtbss.recording.separation import Block
+    from rtbss.recording.tracks import Block
 
 _HIGHEST_PEAK = 32_767 / 32_768
 _FITTING_SHARE = 0.7  # of the time, for the progress bar
@@ -30,7 +29,7 @@ _FITTING_SHARE = 0.7  # of the time, for the progress bar
 
 @dataclass(frozen=True)
 class Job:
-    sources: tuple[Path, ...]  # one file, or two mono tracks
+    sources: tuple[Path, ...]  # one file, or a track for each microphone
     plan: Plan
     channels: list[int] | None
     streams: list[int] | None
@@ -59,25 +58,36 @@ def perform(
     """None of `inputs` will be overwritten. The outputs appear whole, or not at all. `progress` may raise."""
     with contextlib.ExitStack() as resources:
         readers = [resources.enter_context(Reader(path, job.streams)) for path in job.sources]
-        rate, (microphones, pieces) = readers[0].rate, tracks.microphones(readers, job.channels)
-        job = job.sized(microphones)
+        rate, apart = readers[0].rate, len(readers) > 1
+        columns = [] if apart else readers[0].columns(job.channels)
+        job = job.sized(microphones := len(columns or readers))
         job.plan.check(rate, inputs, force)
         check_outputs(job.outputs, inputs, force)
         places = resources.enter_context(drafts(job.outputs))
-        audio = resources.enter_context(
-            contextlib.closing(Spool(pieces, microphones, job.outputs[0].parent, lambda: progress(0)))
-        )
+
+        def keep(pieces: Iterable[np.ndarray], channels: int) -> Spool:
+            spool = Spool(pieces, channels, job.outputs[0].parent, lambda: progress(0))
+            return resources.enter_context(contextlib.closing(spool))
+
+        if apart:
+            spools = [keep(reader.as_track(), 1) for reader in readers]
+        else:
+            spools = [keep((piece[:, columns] for piece in readers[0].pieces()), microphones)]
         for line in (line for reader in readers for line in reader.remarks):
             remark(line)
 
-        if len(readers) == 2:
-            tracks.check_aligned(audio, rate)
-
+        from rtbss.recording.recording import Recording
         from rtbss.recording.report import Report
-        from rtbss.recording.separation import Separation
         from rtbss.recording.timeline import Timeline
 
-        separation = Separation(audio, rate, job.talkers, lambda share: progress(share * _FITTING_SHARE))
+        recording = Recording(
+            spools,
+            [reader.rate for reader in readers],
+            job.talkers,
+            keep,
+            lambda share: progress(share * _FITTING_SHARE),
+        )
+        audio, separation = recording.audio, recording.separation
 
         def write(blocks: Iterator["Block"], gain: float) -> tuple[float, Timeline, Report | None]:
             timeline, report = (
@@ -98,11 +108,11 @@ def perform(
             return peak.highest, timeline, report
 
         # Only a whole result shows whether it helps, and whether it clips. Nearly always the first draft will do.
-        blocks: Callable[[], Iterator[Block]] = functools.partial(separation.blocks, job.suppress)
+        blocks: Callable[[], Iterator[Block]] = functools.partial(recording.blocks, job.suppress)
         peak, timeline, report = write(blocks(), 1)
         (before, after), helps = separation.leak_db, separation.helps
         if separation.parts and not helps:
-            blocks, after = separation.untouched, before
+            blocks, after = recording.untouched, before
             peak, timeline, report = write(blocks(), 1)
         gain = _HIGHEST_PEAK / peak if peak > 1 else 1
         if gain != 1:
@@ -118,6 +128,8 @@ def perform(
             leak_before_db=_rounded(before),
             leak_after_db=_rounded(after),
             sir_db=timeline.median_sir_db if helps else None,
+            tracks=recording.findings,
+            own_files=apart,
             lowered_db=math.ceil(-200 * math.log10(gain)) / 10,
         )
         if report:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from rtbss.sync.finding import Finding
 from rtbss.text import in_words
 
 LEAST_GAIN_DB = 3  # by which some track's leak must fall, or the input is left as it is
@@ -19,6 +20,8 @@ class Outcome(NamedTuple):
     leak_before_db: list[float | None]
     leak_after_db: list[float | None]
     sir_db: list[float | None] | None  # the median of the filters' blind estimate
+    tracks: list[Finding]  # for each microphone
+    own_files: bool  # or else they were channels of one
     lowered_db: float  # so as not to clip
 
     @property
@@ -27,17 +30,30 @@ class Outcome(NamedTuple):
 
     @property
     def fields(self) -> dict[str, object]:
-        return self._asdict() | {"talkers": self.talkers, "two_talkers": self.talkers > 1}
+        fields = self._asdict() | {"tracks": [one._asdict() for one in self.tracks]}
+        del fields["own_files"]
+        return fields | {"talkers": self.talkers, "two_talkers": self.talkers > 1}
 
     @property
     def summary(self) -> str:
+        if self.own_files and not any(one.related for one in self.tracks):
+            return "The tracks have nothing in common, as in a remote interview, so they are passed through."
         if self.talkers < 2:
             found = "No second talker was found, so the result is the input."
         elif self.separated:
             found = f"Separated {in_words(self.talkers)} talkers. {self._leaks}"
         else:
             found = f"No track's leak could be lowered by {LEAST_GAIN_DB} dB, so the result is the input. {self._leaks}"
-        return found + f" The level was lowered by {self.lowered_db:.1f} dB, so as not to clip." * bool(self.lowered_db)
+        lowered = [f"The level was lowered by {self.lowered_db:.1f} dB, so as not to clip."] * bool(self.lowered_db)
+        return " ".join([*self._clocks, found, *lowered])
+
+    @property
+    def _clocks(self) -> list[str]:
+        return [
+            one.sentence(f"{'Track' if self.own_files else 'Channel'} {k}", self.own_files)
+            for k, one in enumerate(self.tracks, 1)
+            if not one.aligned or (self.own_files and (k > 1 or not one.related))
+        ]
 
     @property
     def _leaks(self) -> str:
@@ -48,6 +64,8 @@ class Outcome(NamedTuple):
 
     def _leak(self, k: int) -> str:
         before, after = self.leak_before_db[k], self.leak_after_db[k]
+        if self.own_files and not self.tracks[k].related:
+            return "unchanged"
         if not self.heard[k]:
             return "silent, as its channel is a mix of the others" if k + 1 in self.left_out else "nobody speaks on it"
         if before is None or after is None:

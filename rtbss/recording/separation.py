@@ -5,21 +5,21 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from rtbss.candidate import NO_MICROPHONE
-from rtbss.dsp.convolution import convolved, excerpt
+from rtbss.dsp.convolution import convolved
 from rtbss.dsp.hum import HumFilter
 from rtbss.dsp.meters import Decibels
 from rtbss.iva.estimator import Iva
 from rtbss.methods import kma
 from rtbss.recording.hindsight import AHEAD_HOPS, Hindsight
 from rtbss.recording.outcome import LEAST_GAIN_DB
-from rtbss.recording.survey import Audio, Excerpt, Section, survey
+from rtbss.recording.survey import Excerpt, Section, survey
+from rtbss.recording.tracks import Block
 from rtbss.recording.whole import Guide, fit_whole
 from rtbss.runtime.jit import realtime
-from rtbss.samples import as_frames, sane
-from rtbss.settings import Settings, check_choice, check_counts, checked_rate
+from rtbss.samples import Audio, padded
+from rtbss.settings import Settings
 from rtbss.talkers.layout import Layout
 from rtbss.talkers.leak import leak_db
 from rtbss.talkers.network import Layers, load_layers
@@ -29,21 +29,6 @@ _FADE_SECONDS = 0.05  # between sections, and at the ends of excerpts
 _KMA_SECONDS = 6  # twice its memory
 _BLOCK_HOPS = 1152  # 9 s: several times as long as the filters
 _SURVEY_SHARE = 0.5  # of the time, for the progress bar
-
-
-def separate(audio: ArrayLike, rate: int, *, talkers: int | None = None, suppress: bool = True) -> np.ndarray:
-    """The talkers of a whole recording (frames, microphones), as (frames, talkers) float32 with its timing.
-
-    If there is no second talker, or no leak that can be lowered, the result is the microphones.
-    """
-    check_choice("suppress", suppress, (False, True))
-    samples = sane(as_frames(audio, None))
-    separation = Separation(samples, checked_rate(rate), talkers)
-    out, done = np.empty((len(samples), separation.outputs), np.float32), 0
-    for block in separation.blocks(suppress):
-        out[done : done + len(block.talkers)] = block.talkers
-        done += len(block.talkers)
-    return out if separation.helps else np.ascontiguousarray(samples[:, separation.references])
 
 
 class Part(NamedTuple):
@@ -58,13 +43,6 @@ class Part(NamedTuple):
     hum: bool  # the filters remove it
 
 
-class Block(NamedTuple):
-    talkers: np.ndarray  # (frames, outputs)
-    microphones: np.ndarray  # (frames, microphones)
-    filtered: np.ndarray  # the talkers before the gains
-    speech: np.ndarray  # (hops, outputs): who speaks
-
-
 class Separation:
     def __init__(
         self,
@@ -75,7 +53,6 @@ class Separation:
         layers: Layers | None = None,
     ) -> None:
         microphones = audio[:0].shape[1]
-        check_counts(microphones, talkers)
         self.audio, self.rate, self._layers = audio, rate, layers or load_layers()
         self.outputs, self._hop = int(talkers or microphones), Timing(rate, 0).hop
         self.parts: list[Part] = []  # none without a second talker
@@ -132,7 +109,7 @@ class Separation:
 
     def _usable(self, excerpt: Excerpt) -> np.ndarray:
         count = excerpt.frames.stop - excerpt.frames.start
-        piece = self._padded(excerpt.frames.start, count).T
+        piece = padded(self.audio, excerpt.frames.start, count).T
         if not excerpt.usable.all():
             piece[~excerpt.usable[np.arange(count) * len(excerpt.usable) // count]] = 0
         return piece
@@ -141,21 +118,12 @@ class Separation:
         steps = np.arange(len(piece), dtype=np.float32)
         return piece * np.minimum(np.minimum(steps, steps[::-1]) / (_FADE_SECONDS * self.rate), 1)[:, None]
 
-    def untouched(self) -> Iterator[Block]:
-        for start in range(0, len(self.audio), _BLOCK_HOPS * self._hop):
-            heard = self.audio[start : start + _BLOCK_HOPS * self._hop]
-            own = heard[:, self.references]
-            yield Block(own, heard, own, np.zeros((0, self.outputs), bool))
-
     def blocks(self, suppress: bool) -> Iterator[Block]:
-        """From the start to the end."""
-        if not self.parts:
-            yield from self.untouched()
-            return
+        """From the start to the end, if there are `parts`."""
         hindsight, hop = Hindsight(self.rate, self.outputs, self._layers, _BLOCK_HOPS + AHEAD_HOPS), self._hop
         for part, start, frames in self._spans(hop):
             count = frames + -frames % hop + AHEAD_HOPS * hop
-            heard, filtered = self._padded(start, count), self.filtered(start, count)
+            heard, filtered = padded(self.audio, start, count), self.filtered(start, count)
             own = (self._without_hum(start, count) if part.hum else heard)[list(part.layout.references)]
             own[np.equal(part.layout.references, NO_MICROPHONE)] = 0
             hindsight.take_in(own, filtered, part.evidence)
@@ -175,7 +143,7 @@ class Separation:
     def _without_hum(self, start: int, count: int) -> np.ndarray:
         """The notches settle on the second before."""
         lead = min(start, self.rate)
-        heard = self._padded(start - lead, count + lead)
+        heard = padded(self.audio, start - lead, count + lead)
         return np.ascontiguousarray(HumFilter(self.rate, len(heard)).clean(heard.T)[:, lead:])
 
     def _part_at(self, frame: int) -> int:
@@ -193,11 +161,7 @@ class Separation:
 
     def _through(self, part: Part, start: int, count: int) -> np.ndarray:
         taps = part.filters.shape[-1]
-        return convolved(part.filters, self._padded(start + part.delay - taps, count + taps), taps)
-
-    def _padded(self, start: int, count: int) -> np.ndarray:
-        """(microphones, count)"""
-        return excerpt(self.audio[max(start, 0) : max(start + count, 0)].T, min(start, 0), count)
+        return convolved(part.filters, padded(self.audio, start + part.delay - taps, count + taps), taps)
 
 
 @realtime

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Callable
 from itertools import pairwise
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 import soxr
 
+from rtbss.samples import Audio
 from rtbss.settings import Settings
 from rtbss.stream.learner import Learner
 from rtbss.stream.postfilter import chances
@@ -28,14 +29,6 @@ _LEAST_SECTION_TICKS = 40  # 5 s: a shorter seating is an accident, or too short
 _LONGEST_SECTION_TICKS = 1400  # 3 minutes: people shift in their seats
 _MOVE_TICKS, _MOVE_NATS = 16, 2.5  # a talker whose model is forgotten this fast has moved
 _NOTICING_TICKS = 4  # that the detector takes to see it
-
-
-class Audio(Protocol):
-    """(frames, microphones) float32 that can be read in slices, such as an array."""
-
-    def __len__(self) -> int: ...
-
-    def __getitem__(self, part: slice, /) -> np.ndarray: ...
 
 
 class Excerpt(NamedTuple):

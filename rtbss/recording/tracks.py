@@ -1,42 +1,83 @@
-"""The microphones of a recording: channels of one file, or two mono tracks that belong together."""
+"""The microphones of a recording, on one clock: channels of one file, or tracks of their own."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from rtbss.audio.files.markers import timecode
-from rtbss.audio.files.reader import Reader, side_by_side
-from rtbss.errors import RtbssError
-from rtbss.recording.spool import Spool
+from rtbss.samples import Audio
+from rtbss.sync.comparison import Track
+from rtbss.sync.retiming import retimed
+from rtbss.sync.tracks import CHANNELS_APART_SECONDS, Alignment
 
-_COMPARED_SECONDS = 20
-_APART_SECONDS = 0.1, 5  # the filters can bridge less; more is not looked for
-_SAME_START = "export both from the same start"
+Keep = Callable[[Iterable[np.ndarray], int], Audio]  # stores pieces with so many channels
 
 
-def microphones(readers: list[Reader], channels: list[int] | None) -> tuple[int, Iterator[np.ndarray]]:
-    """Their count, and their pieces."""
-    if len(readers) == 1:
-        columns = readers[0].columns(channels)
-        return len(columns), (piece[:, columns] for piece in readers[0].pieces())
-    for reader in readers:
-        if reader.channels != 1:
-            raise RtbssError(f"{reader.path} has {reader.channels} channels: --pair takes two mono tracks")
-    first, second = readers
-    if first.rate != second.rate:
-        raise RtbssError(f"the tracks are at {first.rate} and {second.rate} Hz: give two of one recorder")
-    if len({timecode(reader.chunks) for reader in readers} - {None}) > 1:
-        raise RtbssError(f"the tracks' timecodes differ: {_SAME_START}")
-    return 2, side_by_side([first.pieces(), second.pieces()], [1, 1])
+class Block(NamedTuple):
+    talkers: np.ndarray  # (frames, outputs)
+    microphones: np.ndarray  # (frames, microphones)
+    filtered: np.ndarray  # the talkers before the gains
+    speech: np.ndarray  # (hops, outputs): who speaks
 
 
-def check_aligned(audio: Spool, rate: int) -> None:
-    """Refuses tracks in which the same sound clearly comes at different times."""
-    from rtbss.dsp.delays import arrival  # with scipy, which no refusal should wait for
+def in_memory(pieces: Iterable[np.ndarray], channels: int) -> Audio:
+    return np.concatenate([np.zeros((0, channels), np.float32), *pieces])
 
-    least, most = _APART_SECONDS
-    start = max(0, len(audio) - _COMPARED_SECONDS * rate) // 2
-    first, second = audio[start : start + _COMPARED_SECONDS * rate].T
-    lag = arrival(np.pad(second, (most * rate, 0)), first)
-    if lag is not None and least < abs(apart := lag / rate - most) < most:
-        raise RtbssError(f"the second track is {abs(apart):.2f} s {'later' if apart > 0 else 'earlier'}: {_SAME_START}")
+
+class Channels:
+    """Those of one file, which aggregate devices and wireless kits give with a drift or an offset."""
+
+    def __init__(self, audio: Audio, rate: int, keep: Keep) -> None:
+        self._audio, self._rate, self._keep = audio, rate, keep
+        self.alignment = Alignment([Track(audio, rate, m) for m in range(audio[:0].shape[1])], CHANNELS_APART_SECONDS)
+        self._whole = self.alignment.from_the_earliest()
+        self.aligned = keep(self._whole.pieces(), len(self._whole.tracks)) if self.alignment.needed else audio
+
+    def with_own_timing(self, blocks: Iterator[Block], references: list[int], hop: int) -> Iterator[Block]:
+        """From the `blocks` of the aligned channels. Each output gets back the timing of its microphone."""
+        if not self.alignment.needed:
+            yield from blocks
+            return
+        count, heard, done = len(references), [], 0
+
+        def pieces() -> Iterator[np.ndarray]:
+            for block in blocks:
+                heard.append(block.speech)
+                yield np.hstack([block.talkers, block.filtered])
+
+        kept, clocks = self._keep(pieces(), 2 * count), self._whole.clocks
+        speech, lead = np.concatenate(heard), round(clocks[0].time_of(0) * self._rate)
+        columns = [
+            retimed(Track(kept, self._rate, k), clocks[m].inverse(), self._rate, len(self._audio))
+            for k, m in enumerate(references)
+        ]
+        for talkers in map(np.column_stack, zip(*columns, strict=True)):
+            start, done = done, done + len(talkers)
+            filtered, hops = (
+                kept[lead + start : lead + done][:, count:],
+                speech[lead // hop :][start // hop : done // hop],
+            )
+            yield Block(talkers, self._audio[start:done], filtered, hops)
+
+
+class Without:
+    """Audio in which some channels are silent."""
+
+    def __init__(self, audio: Audio, channels: list[int]) -> None:
+        self._audio, self._channels = audio, channels
+
+    def __len__(self) -> int:
+        return len(self._audio)
+
+    def __getitem__(self, part: slice) -> np.ndarray:
+        frames = self._audio[part].copy()
+        frames[:, self._channels] = 0
+        return frames
+
+    def put_back(self, blocks: Iterator[Block]) -> Iterator[Block]:
+        """Those channels pass as they are."""
+        done = 0
+        for block in blocks:
+            heard, done = self._audio[done : done + len(block.talkers)], done + len(block.talkers)
+            block.talkers[:, self._channels] = heard[:, self._channels]
+            yield block._replace(microphones=heard)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtbss.dsp.convolution import excerpt
 from rtbss.dsp.hum import HumFilter, without_tones
 from rtbss.dsp.stft import grid_of, stft
 from rtbss.iva import ordering
@@ -15,6 +14,7 @@ from rtbss.iva.filters import causal_filters
 from rtbss.iva.source_model import Frames, leveled
 from rtbss.iva.validator import Score, Validator
 from rtbss.methods.kma import own_microphone_matrix
+from rtbss.samples import padded
 from rtbss.talkers import guidance
 from rtbss.talkers.tuning import TUNING
 from rtbss.timing import Timing
@@ -73,11 +73,11 @@ def fit_whole(
     """
     tick = Timing(rate, 0).tick
     timing = Timing(rate, _LOOKAHEAD_TICKS * tick)
-    hum, padded = (
+    hum, longer = (
         HumFilter(rate, audio.shape[1]),
         np.pad(audio, ((0, max(0, _LEAST_TICKS * tick - len(audio))), (0, 0))),
     )
-    signal = np.hstack([hum.clean(part) for part in np.array_split(padded, _LEAST_TICKS)])
+    signal = np.hstack([hum.clean(part) for part in np.array_split(longer, _LEAST_TICKS)])
     trials = [_Trial(signal, timing, fold, guide) for fold in range(1 + (len(audio) < _ONE_FOLD_SECONDS * rate))]
     size = _best_window(trials, lambda size: _framed(signal, size, rate, guide, len(audio)), tick)
     fit = min(trials, key=lambda trial: trial.costs[size]).fits[size]
@@ -130,7 +130,7 @@ class _Trial:
         self.fits: dict[int, Iva] = {}  # by window
         self.costs: dict[int, float] = {}
         count, reach = max(1, signal.shape[1] // timing.tick // _HELD_OUT) * timing.tick, 2 * timing.delay
-        unseen = excerpt(signal, (signal.shape[1] - count) * fold - reach, count + 2 * reach)
+        unseen = padded(signal.T, (signal.shape[1] - count) * fold - reach, count + 2 * reach)
         self._validator = Validator(unseen, timing.rate, range(reach, reach + count), guide.references)
 
     def cost(self, frames: Frames, size: int) -> float:
@@ -150,7 +150,7 @@ class _Trial:
 
 def _framed(signal: np.ndarray, size: int, rate: int, guide: Guide, length: int) -> Frames:
     grid, hop = grid_of(size, rate), size // _OVERLAP
-    spectra, levels = stft(excerpt(signal, -size // 2, signal.shape[1] + size), grid.window, hop, grid.groups)
+    spectra, levels = stft(padded(signal.T, -size // 2, signal.shape[1] + size), grid.window, hop, grid.groups)
     centres = (signal.shape[1] - np.arange(len(levels))[::-1] * hop) * len(guide.weights) // max(length, 1)
     reach = max(size * len(guide.weights) // max(length, 1) // 2, 1)
     presence = guide.spoken.take(centres + np.arange(-reach, reach + 1)[:, None], axis=0, mode="clip").max(0)

@@ -33,12 +33,20 @@ SIGNATURE = types.intc(
     types.intp,
 )
 CALL = np.dtype(
-    [("number", "i8"), ("frame", "i8"), ("frames", "i8"), ("flags", "i8"), ("heard_at", "f8"), ("seconds", "f8")]
+    [
+        ("number", "i8"),
+        ("frame", "i8"),
+        ("frames", "i8"),
+        ("flags", "i8"),
+        ("heard_at", "f8"),
+        ("seconds", "f8"),
+        ("time", "f8"),
+    ]
 )
 
 
 class Capture(NamedTuple):
-    path: int  # the address of the audio path's state
+    path: int  # the address of the audio path's state, or 0 to only keep the microphones
     input_channels: int
     microphones: np.ndarray  # which input channels
     routing: np.ndarray  # (output channels, talkers), with no rows if nothing plays on this stream
@@ -149,15 +157,19 @@ def _capture(microphones: Any, output: Any, frames: int, times: Any, flags: int,
         for n in range(count):
             for m in range(len(state.microphones)):
                 state.heard[n, m] = microphones[(start + n) * state.input_channels + state.microphones[m]]
-        run(state.path, state.heard[:count], state.out[:count])
+        if state.path:
+            run(state.path, state.heard[:count], state.out[:count])
+        out = state.out if state.path else state.heard
         for n in range(count):
             for k in range(len(state.planes)):
-                state.planes[k, n] = state.out[n, k]
-            _play(output, start + n, state.routing, state.out[n], True)
+                state.planes[k, n] = out[n, k]
+            _play(output, start + n, state.routing, out[n], True)
         ring.write(state.played, state.planes, count)
     call = state.log[state.calls[0] % len(state.log)]
     call.number, call.frame, call.frames, call.flags = state.calls[0], first, frames, flags
     call.heard_at = times[0] or started  # MME and WDM-KS tell no time
+    # Each host has a clock of its own, so devices are compared on ours.
+    call.time = started - (times[1] - times[0] if 0 < times[1] - times[0] < 1 else 0)
     call.seconds = _clock() - started
     publish(state.calls, state.calls[0] + 1)
     return CONTINUE

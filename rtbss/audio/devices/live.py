@@ -24,27 +24,34 @@ _LOST_SECONDS = 1.0  # without a callback. A lost device raises nothing
 
 @dataclass(frozen=True)
 class Wiring:
-    source: Device
-    microphones: list[int]  # the source's channels, from 0
+    sources: list[tuple[Device, list[int]]]  # each with its microphones' channels, from 0
     listener: Device | None
     talkers: list[int]  # the outputs that the listener gets
     block: int | None
+
+    @property
+    def devices(self) -> list[Device]:
+        return [device for device, _ in self.sources] + ([self.listener] if self.listener else [])
 
 
 class Live:
     def __init__(self, separator: Separator, wiring: Wiring) -> None:
         """Opens the devices, but does not start them."""
         self.wiring = wiring
-        self.losses = Losses(separator.rate, always_flagged=wiring.source.on_jack)
+        (source, microphones), alone = wiring.sources[0], len(wiring.sources) == 1
+        self.losses = Losses(separator.rate, always_flagged=source.on_jack)
         self.failure: Exception | None = None
         self._separator = separator
-        self._duplex = bool(wiring.listener and wiring.listener.shares_clock_with(wiring.source))
+        self._duplex = bool(alone and wiring.listener and wiring.listener.shares_clock_with(source))
         self._routing = callbacks.routing(
             wiring.talkers, separator.talkers, wiring.listener.outputs if wiring.listener else 0
         )
         ring_frames = len(separator.processor.state.heard.frames) // 2
         self.capture = callbacks.new_capture(
-            separator.processor.address, wiring.microphones, self._routing[: None if self._duplex else 0], ring_frames
+            separator.processor.address,
+            microphones if alone else list(range(separator.microphones)),
+            self._routing[: None if self._duplex else 0],
+            ring_frames,
         )
         self._streams: list[Stream] = []
         self._playback: callbacks.Playback | None = None
@@ -54,19 +61,26 @@ class Live:
         self._tender = threading.Thread(target=self._tend, name="rtbss tender", daemon=True)
         self._calls_seen = 0
         self._away_until = 0.0  # the time before which an absence has been counted
-        self._progress = [(0, time.monotonic())] * 2  # of each stream: a count, and when it last changed
+        self._progress = [(0, time.monotonic())] * len(
+            wiring.devices
+        )  # of each stream: a count, and when it last changed
         self._neighbours = portaudio.devices()
         self._watch: JackWatch | None = None
-        self._lost: Device | None = None
+        self._lost: list[Device] = []
         self._open()
+
+    def _open_sources(self) -> None:
+        wiring, capture, rate = self.wiring, self.capture, self._separator.rate
+        sides = wiring.sources[0][0], wiring.listener if self._duplex else None
+        channels = capture.input_channels, len(capture.routing)
+        self._streams.append(Stream(sides, channels, rate, wiring.block, callbacks.capture_callback(), Pinned(capture)))
+
+    def _source_calls(self) -> list[int]:
+        return [observe(self.capture.calls)]
 
     def _open(self) -> None:
         wiring, rate, capture = self.wiring, self._separator.rate, self.capture
-        sides, channels = (
-            (wiring.source, wiring.listener if self._duplex else None),
-            (capture.input_channels, len(capture.routing)),
-        )
-        self._streams.append(Stream(sides, channels, rate, wiring.block, callbacks.capture_callback(), Pinned(capture)))
+        self._open_sources()
         if (listener := wiring.listener) and not self._duplex:
             count = len(self._routing)
             self._playback = callbacks.new_playback(self._routing, QUEUE_SECONDS * listener.rate)
@@ -84,9 +98,7 @@ class Live:
         self._tender.start()
 
     def _start_streams(self) -> None:
-        if on_jack := [
-            device.name for device in (self.wiring.source, self.wiring.listener) if device and device.on_jack
-        ]:
+        if on_jack := [device.name for device in self.wiring.devices if device.on_jack]:
             self._watch = JackWatch(on_jack)
         for stream in self._streams:
             stream.start()
@@ -96,46 +108,48 @@ class Live:
     def dropouts(self) -> int:
         return self.losses.dropouts + (observe(self._playback.dropouts) if self._playback else 0)
 
-    def lost_device(self) -> Device | None:
-        """It stays lost until `reconnect` succeeds."""
-        self._lost = self._lost or self._stalled_device() or self._departed_device()
+    def lost_devices(self) -> list[Device]:
+        """They stay lost until `reconnect` succeeds."""
+        gone = [device for device in self.wiring.devices if self._watch and device.name in self._watch.gone]
+        self._lost = list(dict.fromkeys(self._lost + gone + self._stalled_devices()))
         return self._lost
 
-    def _departed_device(self) -> Device | None:
-        gone = self._watch.gone if self._watch else ()
-        return next((one for one in (self.wiring.source, self.wiring.listener) if one and one.name in gone), None)
+    def can_go_on(self, lost: list[Device]) -> bool:
+        return not lost
 
-    def _stalled_device(self) -> Device | None:
-        counts = [
-            observe(self.capture.calls),
-            observe(self._playback.calls) if self._playback else -time.monotonic_ns(),
-        ]
-        for number, (count, device) in enumerate(zip(counts, (self.wiring.source, self.wiring.listener), strict=True)):
+    def _stalled_devices(self) -> list[Device]:
+        counts, stalled = self._source_calls() + ([observe(self._playback.calls)] if self._playback else []), []
+        for number, (count, device) in enumerate(zip(counts, self.wiring.devices, strict=False)):
             if count != self._progress[number][0]:
                 self._progress[number] = count, time.monotonic()
             elif time.monotonic() - self._progress[number][1] > _LOST_SECONDS:
-                return device
-        return None
+                stalled.append(device)
+        return stalled
 
     def reconnect(self) -> bool:
-        """Tries once to open the same devices again. The time away counts as lost frames."""
+        """Tries once to open the same devices again."""
         self._close_streams()
-        self._stalled_device()  # which notes when the last frames came
+        self._stalled_devices()  # which notes when the last frames came
         try:
             portaudio.rescan()
-            listed, source, listener = portaudio.devices(), self.wiring.source, self.wiring.listener
-            source = portaudio.find_again(listed, source, self._neighbours)
-            listener = listener and portaudio.find_again(listed, listener, self._neighbours)
-            self.wiring, self._neighbours = replace(self.wiring, source=source, listener=listener), listed
+            listed, wiring = portaudio.devices(), self.wiring
+            sources = [
+                (portaudio.find_again(listed, one, self._neighbours), channels) for one, channels in wiring.sources
+            ]
+            listener = wiring.listener and portaudio.find_again(listed, wiring.listener, self._neighbours)
+            self.wiring, self._neighbours = replace(wiring, sources=sources, listener=listener), listed
             self._open()
-            since, self._away_until = max(self._progress[0][1], self._away_until), time.monotonic()
-            away = self._away_until - since
-            self.losses.restart(self._separator.processor.frames, round(away * self._separator.rate))
+            self._note_absence()
             self._start_streams()
         except RtbssError:
             return False
-        self._lost = None
+        self._lost = []
         return True
+
+    def _note_absence(self) -> None:
+        """The time away counts as lost frames."""
+        since, self._away_until = max(self._progress[0][1], self._away_until), time.monotonic()
+        self.losses.restart(self._separator.processor.frames, round((self._away_until - since) * self._separator.rate))
 
     def _tend(self) -> None:
         counted = time.monotonic()
@@ -182,9 +196,12 @@ class Live:
         while self._streams:
             self._streams.pop().close()
 
+    def _stop_input(self) -> None:
+        self._close_streams()
+
     def close(self, go_on_waiting: Callable[[int], bool] = lambda _: True) -> None:
         """Stops the devices, and completes the recording, unless the function gives up on the frames that wait."""
-        self._close_streams()
+        self._stop_input()
         self._stop.set()
         if self._tender.is_alive():
             self._tender.join()

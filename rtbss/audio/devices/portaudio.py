@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import functools
+import itertools
 import re
 import shutil
 import tempfile
@@ -145,20 +146,32 @@ def find_partner(listed: list[Device], source: Device, wanted: str | None) -> De
     return listener
 
 
-def find_microphones(wanted: str | None, channels: list[int]) -> tuple[Device, list[int]]:
-    """The input device, and the indices of `channels`, which users count from 1."""
-    device = find(wanted)
-    if device.inputs == 1:
-        remedy = "choose one with two inputs from `rtbss devices`"
-        raise RtbssError(f"device {device} is mono, and separation needs two microphones: {remedy}")
-    device.check_channel(max(channels))
-    return device, [channel - 1 for channel in channels]
+def find_microphones(wanted: list[str], channels: list[int] | None) -> list[tuple[Device, list[int]]]:
+    """Each input device, with the indices of its `channels`. Users count those from 1, on through the devices."""
+    found = [find(name) for name in wanted] or [find(None)]
+    if len(set(found)) < len(found):
+        raise RtbssError("--device names one device twice: name it once, and its microphones with --channels")
+    if len(found) == 1 and found[0].inputs == 1:
+        remedy = "add another with a second --device, or choose one with two inputs from `rtbss devices`"
+        raise RtbssError(f"device {found[0]} is mono, and separation needs two microphones: {remedy}")
+    if channels is None:
+        return [(device, [0]) for device in found]
+    if len(found) == 1:
+        found[0].check_channel(max(channels))
+    starts = list(itertools.accumulate((device.inputs for device in found), initial=1))
+    own = [[one - start for one in channels if start <= one < stop] for start, stop in itertools.pairwise(starts)]
+    if not all(own) or sum(map(len, own)) < len(channels):
+        ranges = "; ".join(
+            f"{start} to {start + one.inputs - 1} of {one}" for one, start in zip(found, starts, strict=False)
+        )
+        raise RtbssError(f"--channels must name some of each device: choose from {ranges}")
+    return list(zip(found, own, strict=True))
 
 
 def obstacle(device: Device) -> str | None:
     """Why `device` cannot give two microphones, if it cannot."""
     if device.inputs < 2:
-        return "it has one input, and two microphones are needed" if device.inputs else "it has no inputs"
+        return "it has one input, so it must be joined by another --device" if device.inputs else "it has no inputs"
     if not LOWEST_RATE <= device.rate <= HIGHEST_RATE:
         return f"its own rate is {device.rate} Hz; try --rate 48000"
     library = _library()

@@ -16,6 +16,7 @@ from rtbss.audio.files.decoder import Decoder
 from rtbss.audio.files.formats import check_layout
 from rtbss.audio.files.wav_reader import wav_pieces
 from rtbss.errors import RtbssError
+from rtbss.samples import sane
 from rtbss.settings import MOST
 from rtbss.text import clock
 
@@ -72,13 +73,17 @@ class Reader:
     def columns(self, channels: Sequence[int] | None) -> list[int]:
         """The columns of the microphones, from `channels` as users count them."""
         if self.channels == 1:
-            remedy = "give a file with a microphone on each channel, or two mono tracks to `rtbss separate --pair`"
+            remedy = "give a file with a microphone on each channel, or a file for each to --tracks (for two, --pair)"
             raise RtbssError(f"{self.path} is mono: {remedy}")
         if channels is None and self.channels > MOST:
             raise RtbssError(f"{self.path} has {self.channels} channels: choose up to {MOST}, as in --channels 1 2 3")
         if channels is not None and max(channels) > self.channels:
             raise RtbssError(f"{self.path} has no channel {max(channels)}: choose from 1 to {self.channels}")
         return list(range(self.channels)) if channels is None else [channel - 1 for channel in channels]
+
+    def as_track(self) -> Iterator[np.ndarray]:
+        """(frames, 1): a phone's two channels are one track."""
+        return (sane(piece).mean(1, keepdims=True) for piece in self.pieces())
 
     def pieces(self) -> Iterator[np.ndarray]:
         """(frames, channels) float32, from the start to the end. All but the last have one length. Call it once."""

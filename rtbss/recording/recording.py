@@ -1,0 +1,71 @@
+"""A recording from its microphones, on whatever clocks, to the blocks of its result."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rtbss.errors import RtbssError
+from rtbss.recording.separation import Separation
+from rtbss.recording.tracks import Block, Channels, Keep, Without, in_memory
+from rtbss.samples import Audio, as_frames, sane
+from rtbss.settings import check_choice, check_counts, checked_rate
+from rtbss.sync.comparison import Track
+from rtbss.sync.tracks import APART_SECONDS, Alignment
+from rtbss.timing import Timing
+
+
+def separate(audio: ArrayLike, rate: int, *, talkers: int | None = None, suppress: bool = True) -> np.ndarray:
+    """The talkers of a whole recording (frames, microphones), as (frames, talkers) float32 with its timing.
+
+    If there is no second talker, or no leak that can be lowered, the result is the microphones.
+    """
+    check_choice("suppress", suppress, (False, True))
+    samples = sane(as_frames(audio, None))
+    check_counts(samples.shape[1], talkers)
+    recording = Recording([samples], [checked_rate(rate)], talkers, in_memory, lambda _: None)
+    out, done = np.empty((len(samples), recording.separation.outputs), np.float32), 0
+    for block in recording.blocks(suppress):
+        out[done : done + len(block.talkers)] = block.talkers
+        done += len(block.talkers)
+    return out if recording.separation.helps else np.ascontiguousarray(samples[:, recording.separation.references])
+
+
+class Recording:
+    def __init__(
+        self,
+        sources: Sequence[Audio],
+        rates: list[int],
+        talkers: int | None,
+        keep: Keep,
+        progress: Callable[[float], None],
+    ) -> None:
+        """There is one source with a channel for each microphone, or a mono one for each."""
+        self._channels, self._without, self._hop = None, None, Timing(rates[0], 0).hop
+        if len(sources) == 1:
+            self.audio, self._channels = sources[0], Channels(sources[0], rates[0], keep)
+            heard, self.findings = self._channels.aligned, self._channels.alignment.findings
+        else:
+            alignment = Alignment(list(map(Track, sources, rates)), APART_SECONDS)
+            self.audio = heard = keep(alignment.pieces(), len(sources))
+            self.findings = alignment.findings
+            if strangers := [k for k, related in enumerate(alignment.related) if not related]:
+                if talkers not in (None, len(sources)):
+                    remedy = "leave it out, or leave out --talkers"
+                    raise RtbssError(f"track {strangers[0] + 1} has nothing in common with the others: {remedy}")
+                self._without = heard = Without(heard, strangers)
+        self.separation = Separation(heard, rates[0], talkers, progress)
+
+    def blocks(self, suppress: bool) -> Iterator[Block]:
+        separation = self.separation
+        if not separation.parts:
+            return self.untouched()
+        if self._channels:
+            return self._channels.with_own_timing(separation.blocks(suppress), separation.references, self._hop)
+        return self._without.put_back(separation.blocks(suppress)) if self._without else separation.blocks(suppress)
+
+    def untouched(self) -> Iterator[Block]:
+        references, size = self.separation.references, 1024 * self._hop
+        for start in range(0, len(self.audio), size):
+            heard = self.audio[start : start + size]
+            yield Block(heard[:, references], heard, heard[:, references], np.zeros((0, len(references)), bool))

@@ -67,7 +67,7 @@ def during(voice, *spans):
 def conversation(corpus, seconds):
     """The microphones (frames, 2) while two people talk throughout, in a multiple of 20 s."""
     voices = np.hstack([corpus.voices(20) for _ in range(seconds // 20)])
-    return scenes.mix(list(map(scenes.image, voices, corpus.rooms()[0]))).mixture
+    return scenes.mix(list(map(scenes.image, voices, corpus.rooms()[0], strict=False))).mixture
 
 
 def processor_seconds(function, *arguments):

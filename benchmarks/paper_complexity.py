@@ -50,10 +50,10 @@ def reproduce(corpus, figures):
     seats, voices = corpus.paper_room(), list(map(at_8_khz, corpus.voices(SECONDS, 4)))
     orders = list(itertools.permutations(range(4), 2))
     talks = [[voices[first], voices[second]] for first, second in orders]
-    mixes = [scenes.mix(list(map(scenes.image, talk, seats)), None) for talk in talks]
+    mixes = [scenes.mix(list(map(scenes.image, talk, seats, strict=False)), None) for talk in talks]
     units = {name: [extract(mix.mixture, RATE, name) for mix in mixes] for name in TABLE_2}
     fits = [fit_whole(mix.mixture, RATE) for mix in mixes]
-    results = {name: list(map(measures, units[name], mixes, talks)) for name in TABLE_2}
+    results = {name: list(map(measures, units[name], mixes, talks, strict=False)) for name in TABLE_2}
     ours = [[measures(row, mix, talk) for row in fit[0]] for fit, mix, talk in zip(fits, mixes, talks, strict=True)]
     print_table(
         "Complexity, Table 2: SNR improvement / SDR against the dry voice, in dB, as means over 12 ordered pairs",
@@ -72,7 +72,7 @@ def reproduce(corpus, figures):
         np.transpose([through(row, mix.mixture)[delay:][: len(mix.mixture)] for row in filters])
         for (filters, delay, _), mix in zip(fits, mixes, strict=True)
     ]
-    rows = [["Our `complexity` fit", pair(list(map(bss_eval, outputs, mixes)))]]
+    rows = [["Our `complexity` fit", pair(list(map(bss_eval, outputs, mixes, strict=False)))]]
     for window in ILRMA_WINDOWS if importlib.util.find_spec("pyroomacoustics") else ():
         rows += [
             [f"ILRMA, {1000 * window:.0f} ms", pair([bss_eval(peers.ilrma(m.mixture, RATE, window), m) for m in mixes])]
@@ -88,7 +88,7 @@ def reproduce(corpus, figures):
 
 def in_the_stream(corpus, seats):
     talks = [map(at_8_khz, corpus.voices(STREAM_SECONDS)) for _ in range(STREAM_PAIRS)]
-    mixes = [scenes.mix(list(map(scenes.image, talk, seats)), None) for talk in talks]
+    mixes = [scenes.mix(list(map(scenes.image, talk, seats, strict=False)), None) for talk in talks]
     print_table(
         f"In the stream, from 20 to {STREAM_SECONDS} s: SIR gain / SDR in dB",
         ["Method", "Both talkers"],

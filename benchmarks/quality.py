@@ -59,7 +59,7 @@ def suites(corpus):
     """Name: scenes, and the seconds that are scored."""
 
     def overlapping(rooms, second_db=0, snr_db=45):
-        pairs = [list(map(image, corpus.voices(20), seats)) for seats in rooms]
+        pairs = [list(map(image, corpus.voices(20), seats, strict=False)) for seats in rooms]
         return [mix([first, second * 10 ** (second_db / 20)], snr_db) for first, second in pairs]
 
     def moved(seats):
@@ -88,7 +88,7 @@ def suites(corpus):
         "After a 25 s monologue": (list(map(turns, rooms[::2])), span(41, 45)),
         **{
             f"Heads sway ±3 cm, {name}": (
-                [mix(list(map(swaying, corpus.voices(20), spots, SWAY_SECONDS))) for _ in range(3)],
+                [mix(list(map(swaying, corpus.voices(20), spots, SWAY_SECONDS, strict=False))) for _ in range(3)],
                 span(10, 20),
             )
             for name, spots in zip(("microphones 10 cm apart", "a microphone each"), heads, strict=True)

@@ -30,8 +30,11 @@ def quality(corpus):
         return float(np.mean([score(system(one.mixture, rate, *settings), one.images).sdr for one in scenes]))
 
     for seconds in 5, 10, 20:
-        rooms = [mix(list(map(image, corpus.voices(seconds), seats))) for seats in corpus.rooms()[::2]]
-        dry = [mix(list(map(image, map(at_8_khz, corpus.voices(seconds)), corpus.paper_room()))) for _ in range(4)]
+        rooms = [mix(list(map(image, corpus.voices(seconds), seats, strict=False))) for seats in corpus.rooms()[::2]]
+        dry = [
+            mix(list(map(image, map(at_8_khz, corpus.voices(seconds)), corpus.paper_room(), strict=False)))
+            for _ in range(4)
+        ]
         for name, scenes, rate in ("Rooms", rooms, RATE), ("A dry room", dry, 8000):
             best, window = max((sdr(peers.ilrma, scenes, rate, window), window) for window in ILRMA_WINDOWS)
             yield [name, f"{seconds} s", f"{best:.1f} at {1000 * window:.0f} ms", sdr(separate, scenes, rate)]

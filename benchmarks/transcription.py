@@ -66,7 +66,7 @@ def word_error_rates(transcribe, corpus, rooms, spans):
     counts, words = np.zeros(len(SYSTEMS)), 0
     for seats in rooms:
         voices = [during(voice, *own) for voice, own in zip(corpus.voices(spans[1][-1][1]), spans, strict=True)]
-        mixture = mix(list(map(image, voices, seats))).mixture
+        mixture = mix(list(map(image, voices, seats, strict=False))).mixture
         tracks = np.vstack([LEVEL * np.array(voices), *(system(mixture, RATE).T for system in SYSTEMS.values())])
         references, *found = np.reshape(transcribe(tracks), (-1, 2)).tolist()
         counts += [errors(references, texts) for texts in found]

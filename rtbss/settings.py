@@ -97,7 +97,7 @@ def checked_rate(rate: float, name: str = "the sample rate in Hz") -> int:
 def _checked_matrix(matrix: Sequence[Sequence[float]]) -> tuple[tuple[float, float], tuple[float, float]]:
     try:
         (a, b), (c, d) = ((float(entry) for entry in row) for row in matrix)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise RtbssError("initial is not a 2x2 matrix: give two rows of two numbers") from None
     if not (abs(a * d - b * c) > 1e-12 and max(abs(a), abs(b), abs(c), abs(d)) < 1e6):
         raise RtbssError("initial cannot be inverted: give a matrix of moderate numbers whose rows differ in direction")

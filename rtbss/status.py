@@ -4,7 +4,6 @@ import math
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -27,8 +26,6 @@ _SIR_TICKS = 31  # 4 s
 _SPEAKING_HOPS, _LEAST_HOPS = 30, 4  # of the detector's: someone speaks who was heard for 30 ms of the last 0.24 s
 _SILENCE_DB = -120.0
 _SOUND_SPEED = 343  # m/s
-
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +80,7 @@ class Monitor:
                 candidate, filters=weights if unscaled else own_microphone_matrix(weights, candidate.swapped)
             )
 
-        def ordered(values: Sequence[Value]) -> tuple[Value, ...]:
+        def ordered[Value](values: Sequence[Value]) -> tuple[Value, ...]:
             return tuple(values[k] for k in order)
 
         filters, talkers = self._taps(candidate)[order].astype(np.float32), int(chain.meter.talkers.sum())

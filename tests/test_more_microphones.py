@@ -18,7 +18,7 @@ def seated(room, seats, microphones, seconds=27):
     """People take turns of 4 s, of which the last runs into the next. The first starts at 0, the second at 3 s."""
     voices = scenes.turns(len(seats), seconds)
     responses = [scenes.seats(room)[seat][:, :microphones] for seat in seats]
-    return scenes.mix(list(map(scenes.image, voices, responses)))
+    return scenes.mix(list(map(scenes.image, voices, responses, strict=True)))
 
 
 TABLE = seated("table", (0, 1, 2), 3)

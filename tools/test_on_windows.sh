@@ -8,9 +8,9 @@ home=${XDG_CACHE_HOME:-$HOME/.cache}/rtbss-windows
 
 if [ ! -e "$home/ready" ]; then
     rm -rf "$home"
-    micromamba create -q -y -p "$home/python" --platform win-64 -c conda-forge python=3.11 ucrt
+    micromamba create -q -y -p "$home/python" --platform win-64 -c conda-forge python=3.15 ucrt
     python3 -m pip wheel -q --no-deps -w "$home" fast_bss_eval # which is published only as source
-    python3 -m pip install -q --platform win_amd64 --python-version 3.11 --only-binary=:all: -f "$home" \
+    python3 -m pip install -q --platform win_amd64 --python-version 3.15 --only-binary=:all: -f "$home" \
         --target "$home/python/Lib/site-packages" --upgrade ".[test]" colorama
     rm -r "$home/python/Lib/site-packages/rtbss" # the tests are of the checkout
     echo 'pcm.default { type null }' >"$home/alsa.conf"

@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
+lazy from importlib.metadata import version
 
 from rtbss.audio.files.formats import SAMPLE_FORMATS
 from rtbss.settings import FEWEST, HIGHEST_RATE, LOWEST_RATE, METHODS, MOST, NORMS, PRESETS
@@ -25,7 +26,6 @@ class _Parser(argparse.ArgumentParser):
 
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:
-        from importlib.metadata import version
 
         print(f"rtbss {version('rtbss')}")
         parser.exit()
@@ -59,7 +59,7 @@ def _number(kind: type, lowest: float, highest: float = math.inf) -> Callable[[s
         try:
             if lowest <= (value := kind(text)) <= highest and math.isfinite(value):
                 return value
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             pass
         limits = f"from {lowest} to {highest}" if highest < math.inf else f"of at least {lowest}"
         raise argparse.ArgumentTypeError(f"{text!r} is not a {'whole ' * (kind is int)}number {limits}")

@@ -8,6 +8,8 @@ from rtbss.cli.messages import complain
 from rtbss.cli.setup import new_separator, plan_from, settings_from
 from rtbss.evaluation import scenes
 from rtbss.text import in_words
+lazy from rtbss.cli.playthrough import play_through
+lazy from rtbss.evaluation.truth import TrueSir
 
 
 def run(args: Namespace) -> int:
@@ -17,9 +19,6 @@ def run(args: Namespace) -> int:
     plan = replace(plan, raw=plan.raw or plan.path not in (None, STDOUT))
     plan.check(scenes.RATE, [], args.force)
     separator = new_separator(scenes.RATE, settings, args.background)
-
-    from rtbss.cli.playthrough import play_through
-    from rtbss.evaluation.truth import TrueSir
 
     scene, title = (
         scenes.conversation(room, settings.outputs, microphones),

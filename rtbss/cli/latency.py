@@ -3,7 +3,6 @@
 import json
 from argparse import Namespace
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from rtbss.cli import plots
 from rtbss.cli.messages import complain
@@ -11,9 +10,10 @@ from rtbss.cli.setup import new_separator
 from rtbss.errors import RtbssError
 from rtbss.settings import Settings
 from rtbss.text import printable
-
-if TYPE_CHECKING:
-    from rtbss.evaluation.latency import Measurement
+lazy from rtbss.audio.devices import portaudio
+lazy from rtbss.audio.devices.loopback import round_trip
+lazy from rtbss.cli.console import unseen_console
+lazy from rtbss.evaluation.latency import Measurement, measure
 
 _RATES = 16_000, 48_000
 _BLOCKS = 32, 64, 128, 256
@@ -52,17 +52,14 @@ def _survey(args: Namespace) -> None:
         plots.draw_latency(results, args.plot)
 
 
-def _measure(settings: Settings, rate: int, blocks: set[int], seconds: float) -> "Measurement":
+def _measure(settings: Settings, rate: int, blocks: set[int], seconds: float) -> Measurement:
     separator = new_separator(rate, settings, background=False)
-
-    from rtbss.cli.console import unseen_console
-    from rtbss.evaluation.latency import measure
 
     with unseen_console(separator) as console:
         return measure(separator, list(blocks), seconds, console.update)
 
 
-def _table(result: "Measurement") -> str:
+def _table(result: Measurement) -> str:
     delay = "not found" if result.delay_ms is None else f"{result.delay_ms:.2f} ms"
     learned = "not in this scene" if result.seconds_to_separate is None else f"after {result.seconds_to_separate:.1f} s"
     lines = [
@@ -79,7 +76,6 @@ def _table(result: "Measurement") -> str:
 
 
 def _loopback(args: Namespace) -> None:
-    from rtbss.audio.devices import portaudio
 
     if args.plot or any(len(values or ()) > 1 for values in (args.rate, args.block, args.method)):
         raise RtbssError("--loopback makes one measurement: give at most one rate, block and method, and no --plot")
@@ -87,8 +83,6 @@ def _loopback(args: Namespace) -> None:
     source = portaudio.find(args.device)
     listener = portaudio.find_partner(portaudio.devices(), source, args.output_device)
     rate = args.rate[0] if args.rate else source.own_rate()
-
-    from rtbss.audio.devices.loopback import round_trip
 
     trip = round_trip(source, args.channel, listener, rate, args.block and args.block[0])
     total = trip.measured_ms + 1000 * settings.latency_samples(rate) / rate

@@ -7,7 +7,6 @@ import threading
 import time
 from argparse import Namespace
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from rtbss.audio.devices import portaudio
 from rtbss.audio.files.stdout import STDOUT
@@ -17,10 +16,9 @@ from rtbss.cli.setup import channels_from, new_separator, plan_from, settings_fr
 from rtbss.cli.signals import stop_on_signals
 from rtbss.errors import RtbssError
 from rtbss.text import clock, wrote
-
-if TYPE_CHECKING:
-    from rtbss.audio.devices.live import Live
-    from rtbss.cli.console import Console
+lazy from rtbss.audio.devices.joined import JoinedLive
+lazy from rtbss.audio.devices.live import Live, Wiring
+lazy from rtbss.cli.console import Console
 
 _WATCH_SECONDS = 0.05
 _RETRY_SECONDS = 0.5
@@ -38,10 +36,6 @@ def run(args: Namespace) -> None:
     rate = args.rate or sources[0][0].own_rate()
     plan.check(rate, [], args.force)
     separator = new_separator(rate, settings, background=True)
-
-    from rtbss.audio.devices.joined import JoinedLive
-    from rtbss.audio.devices.live import Live, Wiring
-    from rtbss.cli.console import Console
 
     wiring = Wiring(sources, listener, plan.talkers, args.block)
     piped = plan.path == STDOUT
@@ -81,7 +75,7 @@ def _until_next_signal(rate: int) -> Callable[[int], bool]:
     return go_on_waiting
 
 
-def _watch(live: "Live", console: "Console", stop: threading.Event, args: Namespace) -> None:
+def _watch(live: Live, console: Console, stop: threading.Event, args: Namespace) -> None:
     end, retry = time.monotonic() + (math.inf if args.seconds is None else args.seconds), 0.0
     while not stop.is_set() and not live.failure and time.monotonic() < end:
         time.sleep(_WATCH_SECONDS)

@@ -36,7 +36,7 @@ def run(args: Namespace) -> None:
     if args.gains:  # they set the levels too
         images = [scenes.image(voice, np.ones((1, 1))) * gains for voice, gains in zip(speech, responses, strict=True)]
     else:
-        images = list(map(scenes.image, speech, responses))
+        images = list(map(scenes.image, speech, responses, strict=True))
     images[1] *= 10 ** (args.second_db / 20)
     scene = scenes.mix(images, args.snr_db)
     gain = min(1, _PEAK / (abs(scene.mixture).max() + 1e-30))

@@ -10,6 +10,7 @@ from rtbss.cli.messages import complain
 from rtbss.cli.setup import channels_from, new_separator, settings_from
 from rtbss.cli.signals import interrupt_on_signals
 from rtbss.errors import RtbssError
+lazy from rtbss.audio.feed import Feed
 
 
 def run(args: Namespace) -> None:
@@ -28,8 +29,6 @@ def run(args: Namespace) -> None:
     plan.check(args.rate, [], force=False)
     interrupt_on_signals()
     with new_separator(args.rate, settings, args.background) as separator, Outputs(plan, args.rate) as outputs:
-        from rtbss.audio.feed import Feed
-
         feed = Feed(separator, outputs)
         try:
             for frames in read_frames(0, args.format, max(columns) + 1):

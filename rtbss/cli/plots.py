@@ -1,7 +1,7 @@
 """The pictures that `--plot` draws."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -9,9 +9,7 @@ from rtbss.audio.files.drafts import drafts
 from rtbss.audio.files.places import check_outputs
 from rtbss.errors import RtbssError, optional
 from rtbss.text import printable
-
-if TYPE_CHECKING:
-    from rtbss.evaluation.latency import Measurement
+lazy from rtbss.evaluation.latency import Measurement
 
 _TYPES = ".png", ".svg", ".pdf"
 
@@ -24,7 +22,7 @@ def check(path: Path, inputs: list[Path], force: bool) -> None:
     optional("matplotlib", "plot")
 
 
-def draw_latency(results: "list[Measurement]", path: Path) -> None:
+def draw_latency(results: list[Measurement], path: Path) -> None:
     rates = list(dict.fromkeys(result.rate for result in results))
     figure = _figure(len(rates))
     for axis, rate in zip(figure.axes, rates, strict=True):

@@ -8,6 +8,10 @@ from rtbss.audio.files.reader import Reader
 from rtbss.cli.messages import complain
 from rtbss.cli.setup import channels_from, check_tracks, new_separator, plan_from, settings_from
 from rtbss.evaluation.references import read_references
+lazy from rtbss.cli.playthrough import play_through
+lazy from rtbss.evaluation.truth import TrueSir
+lazy from rtbss.sync.joiner import Joiner
+lazy from rtbss.sync.replay import joined
 
 
 def run(args: Namespace) -> int:
@@ -23,11 +27,6 @@ def run(args: Namespace) -> int:
         sources = [reader.as_track() if args.tracks else reader.pieces() for reader in readers]
         started = [chain([next(pieces)], pieces) for pieces in sources]  # one without sound is refused now
         separator = new_separator(rates[0], settings, args.background)
-
-        from rtbss.cli.playthrough import play_through
-        from rtbss.evaluation.truth import TrueSir
-        from rtbss.sync.joiner import Joiner
-        from rtbss.sync.replay import joined
 
         truth = None if images is None else TrueSir(images, rates[0])
         joiner = Joiner(rates, [1] * count) if args.tracks else None

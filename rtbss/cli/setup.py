@@ -4,15 +4,15 @@ import functools
 import gc
 from argparse import Namespace
 from dataclasses import asdict, fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from numba.core import event
 
 from rtbss.audio.outputs import Plan
 from rtbss.cli.messages import complain
 from rtbss.errors import RtbssError
 from rtbss.settings import FEWEST, MOST, Settings
-
-if TYPE_CHECKING:
-    from rtbss.separator import Separator
+lazy from rtbss.separator import Separator
 
 
 def check_tracks(args: Namespace, has_files: bool) -> None:
@@ -48,9 +48,8 @@ def plan_from(args: Namespace, microphones: int) -> Plan:
     return Plan(args.output, args.split, getattr(args, "raw", False), *shape)
 
 
-def new_separator(rate: int, settings: Settings, background: bool) -> "Separator":
+def new_separator(rate: int, settings: Settings, background: bool) -> Separator:
     announce_compiling()
-    from rtbss.separator import Separator
 
     separator = Separator(rate, background=background, **asdict(settings))
     gc.freeze()  # a full collection would walk through all of numba, and stall every Python thread for 50 ms
@@ -60,7 +59,6 @@ def new_separator(rate: int, settings: Settings, background: bool) -> "Separator
 @functools.cache
 def announce_compiling() -> None:
     """Says why the first run is slow, if it turns out to be the first."""
-    from numba.core import event
 
     class Announcer(event.Listener):
         announced = False

@@ -3,16 +3,13 @@
 import functools
 import itertools
 from collections import deque
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rtbss.dsp.convolution import convolved
 from rtbss.dsp.meters import Decibels
 from rtbss.text import decibels
-
-if TYPE_CHECKING:
-    from rtbss.separator import Separator
+lazy from rtbss.separator import Separator
 
 _STEP_SECONDS = 0.25
 _RECENT_SECONDS = 4  # as for the blind estimate
@@ -20,7 +17,7 @@ _SUMMARY_SECONDS = 10
 _HEARD = 1e-4  # of the loudest talker's energy
 
 
-def microphones(separator: "Separator") -> np.ndarray:
+def microphones(separator: Separator) -> np.ndarray:
     """Filters that give each output its microphone."""
     return np.equal.outer(np.array(separator.status().microphones), range(separator.microphones)).astype(np.float32)[
         ..., None
@@ -57,7 +54,7 @@ class TrueSir:
         self._steps: deque[np.ndarray] = deque(maxlen=round(_SUMMARY_SECONDS / _STEP_SECONDS))  # before and after
         self.recent: Decibels = ()
 
-    def follow(self, frames: int, separator: "Separator") -> None:
+    def follow(self, frames: int, separator: Separator) -> None:
         """Call it as the separator works through the mixture."""
         while self._done + self._step <= min(frames, len(self._images)):
             span = self._done, self._done + self._step

@@ -36,7 +36,7 @@ class Prior(NamedTuple):
     smoothness: float = 0  # neighbouring bins have similar rows
     doubts: Sequence[float] = ()  # each talker is heard by their own microphone alone
     anchors: Sequence[float] = ()  # each talker is where the rows have them now
-    seats: "Iva | None" = None  # or where these rows have them
+    seats: Iva | None = None  # or where these rows have them
 
 
 NO_PRIOR = Prior()
@@ -56,7 +56,7 @@ class Iva:
         self.unit_rows = aligned_zeros(grid.groups, talkers, microphones, 2, WIDTH)  # give outputs of that power
         self._blind = True
 
-    def on(self, grid: Grid) -> "Iva":
+    def on(self, grid: Grid) -> Iva:
         """A fit that goes on from this one, at another window or the same."""
         fit = Iva(grid, len(self.mixing), self.references.tolist())
         fit.demixing, fit._blind = self.demixing_on(grid), False

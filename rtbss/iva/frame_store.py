@@ -19,11 +19,11 @@ class SpeechBlock:
     reference: float  # the energy of the loudest recent tick. Against it, a change of level does not bury old blocks
     gains: np.ndarray | None = None  # bring the microphones to their present gains
 
-    def with_gains(self, change: np.ndarray) -> "SpeechBlock":
+    def with_gains(self, change: np.ndarray) -> SpeechBlock:
         gains = change if self.gains is None else self.gains * change
         return replace(self, gains=gains, reference=self.reference * float(np.square(change).mean()))
 
-    def of(self, channels: tuple[int, ...]) -> "SpeechBlock":
+    def of(self, channels: tuple[int, ...]) -> SpeechBlock:
         if len(channels) == len(self.ticks[0]):
             return self
         return replace(self, ticks=tuple(tick[list(channels)] for tick in self.ticks))

@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import soxr
@@ -19,9 +18,10 @@ from rtbss.audio.outputs import Outputs, Plan
 from rtbss.recording.outcome import Outcome
 from rtbss.recording.spool import Spool
 from rtbss.settings import check_counts
-
-if TYPE_CHECKING:
-    from rtbss.recording.tracks import Block
+lazy from rtbss.recording.recording import Recording
+lazy from rtbss.recording.report import Report
+lazy from rtbss.recording.timeline import Timeline
+lazy from rtbss.recording.tracks import Block
 
 _HIGHEST_PEAK = 32_767 / 32_768
 _FITTING_SHARE = 0.7  # of the time, for the progress bar
@@ -41,7 +41,7 @@ class Job:
     def name(self) -> str:
         return " + ".join(map(str, self.sources))
 
-    def sized(self, microphones: int) -> "Job":
+    def sized(self, microphones: int) -> Job:
         """Once it is known how many the recording has."""
         check_counts(microphones, self.talkers)
         return replace(self, plan=replace(self.plan, microphones=microphones, outputs=self.talkers or microphones))
@@ -76,10 +76,6 @@ def perform(
         for line in (line for reader in readers for line in reader.remarks):
             remark(line)
 
-        from rtbss.recording.recording import Recording
-        from rtbss.recording.report import Report
-        from rtbss.recording.timeline import Timeline
-
         recording = Recording(
             spools,
             [reader.rate for reader in readers],
@@ -89,7 +85,7 @@ def perform(
         )
         audio, separation = recording.audio, recording.separation
 
-        def write(blocks: Iterator["Block"], gain: float) -> tuple[float, Timeline, Report | None]:
+        def write(blocks: Iterator[Block], gain: float) -> tuple[float, Timeline, Report | None]:
             timeline, report = (
                 Timeline(rate, len(audio), job.plan.outputs),
                 Report(rate, len(audio), microphones, job.plan.outputs) if job.report else None,

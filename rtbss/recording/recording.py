@@ -46,7 +46,7 @@ class Recording:
             self.audio, self._channels = sources[0], Channels(sources[0], rates[0], keep)
             heard, self.findings = self._channels.aligned, self._channels.alignment.findings
         else:
-            alignment = Alignment(list(map(Track, sources, rates)), APART_SECONDS)
+            alignment = Alignment(list(map(Track, sources, rates, strict=True)), APART_SECONDS)
             self.audio = heard = keep(alignment.pieces(), len(sources))
             self.findings = alignment.findings
             if strangers := [k for k, related in enumerate(alignment.related) if not related]:

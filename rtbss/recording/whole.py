@@ -95,7 +95,7 @@ def fit_whole(
     return Whole(without_tones(filters, hum.tones, rate, taps), timing.delay, fit, exact, bool(hum.tones))
 
 
-def _best_window(trials: list["_Trial"], framed: Callable[[int], Frames], tick: int) -> int:
+def _best_window(trials: list[_Trial], framed: Callable[[int], Frames], tick: int) -> int:
     costs = {}
     for indices in range(_FIRST_WINDOW, len(_WINDOW_TICKS)), range(_FIRST_WINDOW - 1, -1, -1):
         for index in indices:
@@ -113,7 +113,7 @@ def _delayed(matrix: np.ndarray, delay: int) -> np.ndarray:
     return np.pad(matrix[..., None].astype(np.float32), ((0, 0), (0, 0), (delay, 0)))
 
 
-def _is_enough(matrix: np.ndarray, trials: list["_Trial"], size: int, delay: int) -> bool:
+def _is_enough(matrix: np.ndarray, trials: list[_Trial], size: int, delay: int) -> bool:
     """Whether it cancels completely, and codes about as well as the fits at that window `size`."""
     filters = np.pad(_delayed(own_microphone_matrix(matrix), delay), ((0, 0), (0, 0), (0, delay)))
     scores = [trial.judge(filters) for trial in trials]

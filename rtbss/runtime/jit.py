@@ -1,7 +1,7 @@
 """The compiler's options, in one place."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 from numba.core.ccallback import CFunc
@@ -9,23 +9,21 @@ from numba.core.ccallback import CFunc
 from rtbss.runtime.kernel_cache import cache_for
 from rtbss.runtime.pipelines import KernelCompiler, PartCompiler
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 # No `nnan` or `ninf`, so that tests for them survive, and no `reassoc`, so that sums keep one order.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "nsz"}}
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compiles for the updater: releases the GIL, and may allocate."""
     return _cached(function, **_OPTIONS)
 
 
-def realtime(function: Function) -> Function:
+def realtime[Function: Callable[..., Any]](function: Function) -> Function:
     """Compiles for the audio thread. Without numba's runtime, code that would allocate does not compile."""
     return _cached(function, _nrt=False, **_OPTIONS)
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A part of other kernels, never called from Python. It may not allocate."""
     options = {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return numba.njit(function, pipeline_class=PartCompiler, **options, **_OPTIONS)
@@ -39,7 +37,7 @@ def c_callback(function: Callable[..., Any], signature: Any) -> Any:
     return callback
 
 
-def _cached(function: Function, **options: Any) -> Function:
+def _cached[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     compiled = numba.njit(function, nogil=True, no_cfunc_wrapper=True, pipeline_class=KernelCompiler, **options)
     compiled._cache = cache_for(function)
     return compiled

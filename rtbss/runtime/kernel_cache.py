@@ -10,14 +10,14 @@ import inspect
 import os
 import re
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core import caching
-
-from rtbss.folders import try_writing_in
+lazy from numba.misc.appdirs import user_cache_dir
 
 _LONGEST_WINDOWS_FOLDER = 140  # characters: the names in it add up to 100, and a path may have 260
 
@@ -31,7 +31,7 @@ class _Locator:
         self._function = function
 
     @classmethod
-    def from_function(cls, function: Callable[..., Any], _: str) -> "_Locator":
+    def from_function(cls, function: Callable[..., Any], _: str) -> _Locator:
         return cls(function)
 
     def get_cache_path(self) -> str:
@@ -70,14 +70,13 @@ class _Cache(caching.FunctionCache):
 @functools.cache
 def _home() -> Path | None:
     """The first that can be written: the folder that the user chose, the package's own, or the user's."""
-    from numba.misc.appdirs import user_cache_dir
 
     places = numba.config.CACHE_DIR, Path(__file__).parents[1] / "__pycache__", user_cache_dir("rtbss", False)
     for place in (Path(place).absolute() for place in places if place):
         if sys.platform != "win32" or len(str(place)) <= _LONGEST_WINDOWS_FOLDER:
             with contextlib.suppress(OSError):
                 place.mkdir(parents=True, exist_ok=True)
-                try_writing_in(place)
+                tempfile.TemporaryFile(dir=place).close()
                 return place
     return None
 

@@ -198,7 +198,7 @@ def _binary(instruction: Callable[[Any, Any, Any], Any]) -> Any:
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return instruction(builder, *map(_widened, [context] * 2, [builder] * 2, args, signature.args))
+            return instruction(builder, *map(_widened, [context] * 2, [builder] * 2, args, signature.args, strict=True))
 
         return LANES(left, right), generate
 
@@ -216,7 +216,7 @@ def _result_type(left: Any, right: Any) -> Any:
 
 def _define(name: str, *operators: Any) -> None:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        operands = map(_widened, [context] * 2, [builder] * 2, args, signature.args)
+        operands = map(_widened, [context] * 2, [builder] * 2, args, signature.args, strict=True)
         return getattr(builder, name)(*operands, flags=["contract"])
 
     for symbol in operators:

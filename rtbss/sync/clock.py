@@ -27,7 +27,7 @@ class Clock(NamedTuple):
     lags: np.ndarray
 
     @classmethod
-    def steady(cls, lag: float = 0) -> "Clock":
+    def steady(cls, lag: float = 0) -> Clock:
         return cls(np.array([-_FAR, _FAR]), np.full(2, lag))
 
     def place(self, times: np.ndarray | float) -> np.ndarray:
@@ -47,7 +47,7 @@ class Clock(NamedTuple):
         dropped = sum(drop.change for drop in self.drops if start < drop.time < stop)
         return float(self.place(stop) - self.place(start) - dropped) / max(stop - start, 1e-9) - (stop > start)
 
-    def then(self, further: "Clock") -> "Clock":
+    def then(self, further: Clock) -> Clock:
         """For a third track, whose clock is known against the other's."""
         smooth, drops = self.without_drops(), self.drops
         times = np.unique([*self.times, *map(self.time_of, further.times)])
@@ -56,13 +56,13 @@ class Clock(NamedTuple):
             drops + [Drop(self.time_of(one.time), one.change) for one in further.drops]
         )
 
-    def inverse(self) -> "Clock":
+    def inverse(self) -> Clock:
         """The reference's lag behind the other track."""
         smooth = self.without_drops()
         drops = [Drop(float(self.place(drop.time - 1e-6)), -drop.change) for drop in self.drops]
         return Clock(smooth.times + smooth.lags, -smooth.lags).with_drops(drops)
 
-    def with_drops(self, drops: list[Drop]) -> "Clock":
+    def with_drops(self, drops: list[Drop]) -> Clock:
         times, lags = self
         for time, change in drops:
             knot, lag = int(np.searchsorted(times, time)), np.interp(time, times, lags)
@@ -70,7 +70,7 @@ class Clock(NamedTuple):
             lags[knot + 1 :] += change
         return Clock(times, lags)
 
-    def without_drops(self) -> "Clock":
+    def without_drops(self) -> Clock:
         jumps = np.diff(self.times, prepend=-np.inf) == 0
         return Clock(self.times[~jumps], (self.lags - np.cumsum(np.diff(self.lags, prepend=0) * jumps))[~jumps])
 

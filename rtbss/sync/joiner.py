@@ -144,7 +144,7 @@ class _Guest:
 
 class Joiner:
     def __init__(self, rates: Sequence[int], channels: Sequence[int]) -> None:
-        self._inputs = list(map(_Input, rates, channels))
+        self._inputs = list(map(_Input, rates, channels, strict=True))
         self._guests = [_Guest(self._inputs[0], own) for own in self._inputs[1:]]
         self._done, self._started = 0, np.inf
         self.delay_seconds = 0.0  # that the first device's frames lately had to wait

@@ -57,7 +57,7 @@ class Alignment:
     def needed(self) -> bool:
         return any(clock is not ONE_CLOCK for clock in self.clocks)
 
-    def from_the_earliest(self) -> "Alignment":
+    def from_the_earliest(self) -> Alignment:
         """The same with silence before the first track, so that no other is cut."""
         lead, earlier = math.ceil(-min(clock.time_of(0) for clock in self.clocks) * self.rate), copy.copy(self)
         earlier.clocks = [Clock(clock.times + lead / self.rate, clock.lags - lead / self.rate) for clock in self.clocks]

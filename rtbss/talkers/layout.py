@@ -15,7 +15,7 @@ class Layout(NamedTuple):
     references: tuple[int, ...]  # one for each output
 
     @classmethod
-    def whole(cls, microphones: int, outputs: int) -> "Layout":
+    def whole(cls, microphones: int, outputs: int) -> Layout:
         return cls(microphones, tuple(range(microphones)), tuple(range(outputs)))
 
     @property
@@ -35,10 +35,10 @@ class Layout(NamedTuple):
     def untouched(self, final: bool = False) -> Candidate:
         return untouched(self.microphones, self.references, final)
 
-    def with_reference(self, output: int, microphone: int) -> "Layout":
+    def with_reference(self, output: int, microphone: int) -> Layout:
         return self._replace(references=(*self.references[:output], microphone, *self.references[output + 1 :]))
 
-    def around(self, faults: Sequence[Fault]) -> "Layout":
+    def around(self, faults: Sequence[Fault]) -> Layout:
         """An output whose channel has failed takes a spare one. Without any, a mix must not be played."""
         layout = self._replace(channels=tuple(m for m, fault in enumerate(faults) if fault is Fault.NONE))
         if len(layout.channels) < 2:

@@ -41,7 +41,7 @@ class Device:
     def on_wasapi(self) -> bool:
         return self.host == _WASAPI
 
-    def shares_clock_with(self, other: "Device") -> bool:
+    def shares_clock_with(self, other: Device) -> bool:
         """Windows lists the two sides of a card apart, as "Line (Its Name)" and "Speakers (Its Name)"."""
         card, other_card = (re.findall(r" \(.+\)$", device.name) for device in (self, other))
         one_card = self.on_wasapi and other.on_wasapi and card == other_card != [] and self.rate == other.rate

@@ -4,15 +4,12 @@ import contextlib
 import io
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import av
 from av.container import InputContainer
 from av.stream import Disposition, Stream
 
 _MOST_ZEROS = 1 << 25  # bytes in a row that hold no packet: the rest is space that a recorder had set aside
-# Older releases, which are all that older Macs have, refuse a file whose tags are not UTF-8.
-_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 
 class _File:
@@ -44,7 +41,7 @@ class Container:
             self._file = _File(opened.enter_context(io.FileIO(path)))
             # Without the empty whitelist, a playlist could make FFmpeg open other files or URLs.
             options = {"protocol_whitelist": "none"}
-            self.media: InputContainer = av.open(self._file, "r", container_options=options, **_ANY_TAGS)
+            self.media: InputContainer = av.open(self._file, "r", container_options=options)
             opened.enter_context(self.media)
             self._opened = opened.pop_all()
 

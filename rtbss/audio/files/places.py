@@ -1,11 +1,11 @@
 """Where output may go, checked before any work is done."""
 
 import os
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from rtbss.errors import RtbssError
-from rtbss.folders import try_writing_in
 
 
 def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path], force: bool) -> None:
@@ -35,6 +35,6 @@ def _check_place(path: Path) -> None:
         if path.exists():
             os.close(os.open(path, os.O_WRONLY | getattr(os, "O_NONBLOCK", 0)))
         else:
-            try_writing_in(path.parent)
+            tempfile.TemporaryFile(dir=path.parent).close()
     except OSError as error:
         raise RtbssError(f"cannot write {path}: {error.strerror}: choose another place") from None

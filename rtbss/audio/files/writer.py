@@ -92,6 +92,6 @@ def check_format(path: Path, rate: int, channels: int, sample_format: str | None
         raise RtbssError(f"cannot write {path}: {path.suffix} cannot hold {channels} separate channels: use .wav")
     try:
         sf.SoundFile(io.BytesIO(), "w", rate, channels, subtype, format=container).close()
-    except (ValueError, sf.LibsndfileError):
+    except ValueError, sf.LibsndfileError:
         wanted = f"{sample_format} samples" if not sf.check_format(container, subtype) else f"audio at {rate} Hz"
         raise RtbssError(f"cannot write {path}: {path.suffix} cannot hold {wanted}: use .wav") from None

@@ -52,7 +52,7 @@ def long_file(corpus, hours):
 MEASURED = """
 import re, sys, time
 from rtbss.cli.main import main
-main(["separate", sys.argv[1]])
+main(["separate", *sys.argv[1:]])
 peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) // 1024
 print(f"That took {time.process_time():.0f} s of processor time, and at most {peak} MB.")
 """

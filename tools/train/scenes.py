@@ -12,7 +12,7 @@ _UP = np.array([0, 0, 1.0])
 # By the number of outputs. An array has more microphones than that, or as many.
 _SET_UPS = {
     2: {"each": 0.29, "pair": 0.48, "array": 0.13, "desk": 0.07, "no bleed": 0.03},
-    3: {"each": 0.41, "array": 0.55, "desk": 0.02, "no bleed": 0.02},
+    3: {"each": 0.26, "array": 0.7, "desk": 0.02, "no bleed": 0.02},
     4: {"each": 0.7, "array": 0.26, "desk": 0.02, "no bleed": 0.02},
     6: {"each": 1.0},
 }
@@ -135,11 +135,15 @@ def _shared_seat(rng, size, microphones, taken):
     while True:
         way = _flat(rng.uniform(0, 7)) * np.exp(rng.uniform(np.log(0.45), np.log(2.6))) + _UP * rng.uniform(0, 0.4)
         head = np.clip(centre + way, 0.35, size - 0.35)
-        apart = [unit(head - centre) - unit(other - centre) for other in taken]
-        if all(
-            (abs(one @ axis) if len(microphones) == 2 else np.linalg.norm(one) / 2) > rng.uniform(0.05, 0.5)
-            for one in apart
-        ):
+        turns = [unit(head - centre) - unit(other - centre) for other in taken]
+        if len(microphones) == 2:
+            apart = [abs(turn @ axis) for turn in turns]
+        else:  # an array can also part people who sit behind each other
+            apart = [
+                np.linalg.norm(turn) / 2 + np.linalg.norm(head - other) / 5
+                for turn, other in zip(turns, taken, strict=True)
+            ]
+        if all(one > rng.uniform(0.1, 0.5) for one in apart):
             return head
 
 

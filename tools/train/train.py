@@ -28,9 +28,9 @@ from voices import load_speech
 from rtbss.talkers.network import UNITS, WEIGHTS
 
 # The outputs of each scene, in turn. Every third is also separated as a recording.
-OUTPUTS = (6, 4, 4, 4, 3, 3, 3, 3, 3, *[2] * 11)
+OUTPUTS = (6, 4, 4, 4, *[3] * 7, *[2] * 9)
 # By the outputs, and whether of a recording: the examples in a batch.
-STREAMS = {(2, False): 7, (3, False): 3, (4, False): 2, (6, False): 1, (2, True): 3, (3, True): 1, (4, True): 1}
+STREAMS = {(2, False): 6, (3, False): 4, (4, False): 2, (6, False): 1, (2, True): 3, (3, True): 1, (4, True): 1}
 KEPT = 65  # examples for each of those
 CHUNK_HOPS = 256
 LOSS_WEIGHTS = 1, 1.5, 1.5, 0.15

@@ -22,13 +22,22 @@ _LIST_DEVICES = (
 )
 
 
+def new_input(channels: list[int], rate: int) -> callbacks.Capture:
+    return callbacks.new_capture(0, channels, np.zeros((0, len(channels)), np.float32), _RING_SECONDS * rate)
+
+
+def hand_over(capture: callbacks.Capture, calls: np.ndarray, joiner: Joiner, device: int) -> None:
+    for first, count, time in calls[["frame", "frames", "time"]].tolist():
+        if (frames := ring.read(capture.played, first, first + count)) is not None:
+            joiner.push(device, frames, time)
+
+
 class JoinedLive(Live):
     def __init__(self, separator: Separator, wiring: Wiring) -> None:
         self._rates = [separator.rate, *(device.own_rate() for device, _ in wiring.sources[1:])]
         self.joiner = Joiner(self._rates, [len(channels) for _, channels in wiring.sources])
         self._inputs = [
-            callbacks.new_capture(0, channels, np.zeros((0, len(channels)), np.float32), _RING_SECONDS * rate)
-            for (_, channels), rate in zip(wiring.sources, self._rates, strict=True)
+            new_input(channels, rate) for (_, channels), rate in zip(wiring.sources, self._rates, strict=True)
         ]
         self._calls_taken, self._flagged = [0] * len(self._inputs), 0
         self._joining = threading.Thread(target=self._join, name="rtbss joiner", daemon=True)
@@ -79,12 +88,10 @@ class JoinedLive(Live):
 
     def _take(self, device: int) -> int:
         """Hands a device's new blocks to the joiner, and returns their number."""
-        capture = self._inputs[device]
-        calls = callbacks.logged_calls(capture, self._calls_taken[device])
-        for number, first, count, flags, _, _, time in calls.tolist():
-            if (frames := ring.read(capture.played, first, first + count)) is not None:
-                self.joiner.push(device, frames, time)
-            self._calls_taken[device], self._flagged = number + 1, self._flagged + bool(flags & callbacks.INPUT_LOST)
+        calls = callbacks.logged_calls(self._inputs[device], self._calls_taken[device])
+        hand_over(self._inputs[device], calls, self.joiner, device)
+        self._calls_taken[device] = int(calls["number"].max(initial=self._calls_taken[device] - 1)) + 1
+        self._flagged += int(np.count_nonzero(calls["flags"] & callbacks.INPUT_LOST))
         return len(calls)
 
     def _stop_input(self) -> None:

@@ -35,6 +35,10 @@ class Candidate:
         """Whether it was made for more than one talker."""
         return self.method not in ("input", LONE)
 
+    def count(self, met: np.ndarray) -> int:
+        """The talkers among those `met` on the outputs. A mix is heard for a moment before it is recognized."""
+        return sum(bool(one) for one, m in zip(met, self.references, strict=True) if m != NO_MICROPHONE)
+
 
 @functools.cache
 def untouched(microphones: int, references: tuple[int, ...], final: bool, /) -> Candidate:

@@ -83,7 +83,7 @@ class Monitor:
         def ordered[Value](values: Sequence[Value]) -> tuple[Value, ...]:
             return tuple(values[k] for k in order)
 
-        filters, talkers = self._taps(candidate)[order].astype(np.float32), int(chain.meter.talkers.sum())
+        filters, talkers = self._taps(candidate)[order].astype(np.float32), candidate.count(chain.meter.talkers)
         condition = self._condition(candidate, talkers)
         delays = ordered(self._talker_delays(candidate)) if condition == "separating" else None
         spoken, audible = postfilter.speech(chain, hops - _SPEAKING_HOPS, hops).sum(0), ~state.switches.muted

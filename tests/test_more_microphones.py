@@ -54,7 +54,8 @@ def test_an_empty_seat_and_a_silent_channel_do_no_harm(run):
 def test_a_channel_that_is_a_mix_does_no_harm(run, mixes):
     recorded = np.hstack([TABLE.mixture, TABLE.mixture @ np.transpose(mixes)])
     outputs = run(np.rint(recorded * 32_768).astype(np.int16))
-    assert (errors(TABLE, outputs, range(3)) < errors(TABLE, run(TABLE.mixture), range(3)) + 3).all()
+    found, usual = (errors(TABLE, one, range(3), span(1, 27)) for one in (outputs, run(TABLE.mixture)))
+    assert (found < usual + 2).all()
     assert not outputs[RATE:, 3:].any()
 
 

@@ -60,6 +60,10 @@ class Balance:
         return range(len(self._costs) - 2, self.ticks + WINDOW_TICKS + 1)
 
     @property
+    def newly_sure(self) -> bool:
+        return len(self._costs) == _SURE_TICKS
+
+    @property
     def measured(self) -> bool:
         return len(self._costs) >= _MEASURED_TICKS
 

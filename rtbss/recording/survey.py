@@ -103,7 +103,7 @@ def _listen(
             held = held[timing.tick :]
         progress(start / len(audio))
     usable = np.convolve([*faulty, False], np.ones(3))[1:-2] == 0  # nor are the ticks in which a fault comes and goes
-    talkers = int(processor.state.postfilter.meter.talkers.sum())
+    talkers = processor.playing.count(processor.state.postfilter.meter.talkers)
     return np.array(told, np.float32).reshape(-1, TICK_HOPS, settings.outputs, 2), usable, layouts, talkers
 
 

@@ -34,6 +34,7 @@ class KmaCandidate:
         self.candidate = replace(KMA)
         self._grid, self._samples = grid_of(timing.tick // 4, timing.rate), WINDOW_TICKS * timing.tick
         self._patience = 0
+        self._swapped: bool | None = None  # known only while it plays
 
     @property
     def wins(self) -> bool:
@@ -41,7 +42,6 @@ class KmaCandidate:
 
     def judge(self, block: SpeechBlock, weights: np.ndarray, rival: Candidate, fit: Iva, always: bool) -> None:
         """Takes KMA's matrix at the end of `block`, and gives it the outputs of `fit`."""
-        swapped = self.candidate.swapped if self.wins or always else None
         self._patience = max(self._patience - 1, 0)
         eager = block.number < _EAGER_BLOCKS
         if eager or block.number % _REST == 0:
@@ -52,8 +52,10 @@ class KmaCandidate:
             exact = (wiped_out > np.maximum(_TELLING_SHARE, _EXACT_SHARE * cancelled * (not eager))).any()
             if exact and (self.wins or cancelled.min() > _TELLING_SHARE or wiped_out.max() > _SURE_SHARE):
                 self._patience = _PATIENCE
-        if swapped is None:
-            swapped = _needs_swap(weights, rival, fit)
+        if not (self.wins or always):
+            self._swapped = None
+            return
+        swapped = self._swapped = _needs_swap(weights, rival, fit) if self._swapped is None else self._swapped
         self.candidate = Candidate("kma", own_microphone_matrix(weights, swapped), swapped=swapped, final=self.wins)
 
 

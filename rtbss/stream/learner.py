@@ -31,7 +31,7 @@ class Learner:
     def tick(self, tick: Tick, playing: Candidate) -> Candidate:
         """Talkers keep the outputs that `playing` gives them."""
         block, health = self._front_end.take(tick), self._front_end.health
-        if health.sound is Sound.USABLE and (layout := self.layout.around(health.faults)) != self.layout:
+        if (layout := self.layout.around(health.faults)) != self.layout:
             self._change_channels(layout)
             playing = self._fitted
         if block:

@@ -107,7 +107,11 @@ class Updater:
         told = chances(state.postfilter, (self._done - 1) * TICK_HOPS, self._done * TICK_HOPS)
         met = state.postfilter.met[(self._done * TICK_HOPS - 1) % len(state.postfilter.met)]
         return Tick(
-            frames, told[..., ACTIVITY], told[-1, :, STALENESS], int(met.sum()), self._processor.kma_weights(self._done)
+            frames,
+            told[..., ACTIVITY],
+            told[-1, :, STALENESS],
+            self._candidate.count(met),
+            self._processor.kma_weights(self._done),
         )
 
     def _choose_learner(self) -> None:

@@ -16,7 +16,11 @@ _DROP_POINTS, _SIDE_POINTS, _DROP_SCATTERS = 30, 4, 10  # to each side of a smal
 _STILL_SCATTERS, _STILL_SECONDS, _STILL_DRIFT = 4, 1e-5, 3e-7  # lags that change by less are those of one clock
 _SKEW_SECONDS = 0.003  # that the engine bridges by itself
 _LONE_SKEW_SECONDS = 0.008  # that a distance may explain, where only one side was heard
-_SAMPLED_BLOCKS = 12
+_UNSURE_SKEW_SECONDS, _SURE_POINTS = 0.03, 25  # that an echo may explain, until so many blocks have been heard
+_CLOSE_DIRECTNESS = 20  # with more, the microphones stand together, and no echo passes for the direct sound
+_SURE_SECONDS, _SURE_SCATTERS = 8e-4, 15  # lags that change by this much are no talkers' delays
+_SAMPLED_BLOCKS = 12, 60  # a few nearly always show one clock, and spare the usual recording a search
+_LOOSE_SECONDS = 4  # that a mere guess at the drift is worth
 _FAR = 1e6  # seconds: lines are carried on so far past both ends
 
 
@@ -28,7 +32,7 @@ class Clock(NamedTuple):
 
     @classmethod
     def steady(cls, lag: float = 0) -> Clock:
-        return cls(np.array([-_FAR, _FAR]), np.full(2, lag))
+        return cls(np.array([-_FAR, _FAR]), np.full(2, float(lag)))
 
     def place(self, times: np.ndarray | float) -> np.ndarray:
         """The other track's time."""
@@ -80,10 +84,27 @@ ONE_CLOCK = Clock.steady()
 
 def measure(reference: Track, other: Track, most_seconds: float) -> Clock | None:
     """None if they have no sound in common. They may have started up to `most_seconds` apart."""
-    if _is_one_clock(reference, other):
+    if any(_is_one_clock(reference, other, blocks) for blocks in _SAMPLED_BLOCKS):
         return ONE_CLOCK
     if not (lock := search.find(reference, other, most_seconds)):
         return None
+    follower = _followed(reference, other, lock)
+    drift, error = _drift_within_turns(follower)
+    if abs(drift - follower.line.drift) > _STILL_SCATTERS * error:
+        follower = _followed(reference, other, lock._replace(drift=drift, seconds=_LOOSE_SECONDS))
+    return _fitted(follower)
+
+
+def _drift_within_turns(follower: Follower) -> tuple[float, float]:
+    """And its standard error. If each talker speaks only once, their delays can pass for a drift; here they cannot."""
+    times, lags = np.diff(np.reshape(follower.points, (-1, 3))[:, :2], axis=0).T
+    if len(drifts := (lags / times)[times < 1.5 * BLOCK / RATE]) < _SIDE_POINTS:
+        return 0, np.inf
+    drift = float(np.median(drifts))
+    return drift, float(2 * np.median(abs(drifts - drift)) + FIRST_SCATTER / len(drifts) ** 2) / len(drifts) ** 0.5
+
+
+def _followed(reference: Track, other: Track, lock: Lock) -> Follower:
     follower, start = Follower(reference, other, lock), round(lock.time * RATE)
     while start > BLOCK and start / RATE + follower.lag_at(start / RATE) > BLOCK / RATE:
         follower.take(start := start - BLOCK)
@@ -91,16 +112,15 @@ def measure(reference: Track, other: Track, most_seconds: float) -> Clock | None
     while (stop := (start + BLOCK) / RATE) < min(reference.seconds, other.seconds - follower.lag_at(stop)):
         follower.take(start)
         start += BLOCK
-    return _fitted(follower)
+    return follower
 
 
-def _is_one_clock(reference: Track, other: Track) -> bool:
-    """A few blocks tell, and spare the usual recording a search."""
+def _is_one_clock(reference: Track, other: Track, blocks: int) -> bool:
     last = round(min(reference.seconds, other.seconds) * RATE) - BLOCK - REACH
-    follower, count = Follower(reference, other, Lock(0, 0, 0, 4)), min(last // BLOCK + 1, _SAMPLED_BLOCKS)
+    follower, count = Follower(reference, other, Lock(0, 0, 0, _LOOSE_SECONDS)), min(last // BLOCK + 1, blocks)
     for start in np.linspace(0, last, max(count, 0)).astype(int).tolist():
         follower.take(start)
-    return len(follower.points) >= max(count // 2, 2) and _fitted(follower) is ONE_CLOCK
+    return len(follower.points) >= max(count // 3, 2) and _fitted(follower) is ONE_CLOCK
 
 
 def _fitted(follower: Follower) -> Clock:
@@ -129,9 +149,15 @@ def _fitted(follower: Follower) -> Clock:
         ]
     )
     scatter = max(1.5 * np.median(abs(lags - np.interp(times, knots, smooth))), FIRST_SCATTER / len(times) ** 1.5)
-    still = np.ptp(smooth) < max(_STILL_SCATTERS * scatter, _STILL_SECONDS, _STILL_DRIFT * np.ptp(times))
-    if still:
-        lag, slack = smooth.mean() + offset, distance + _SKEW_SECONDS if distance > 5e-4 else _LONE_SKEW_SECONDS
+    change, (drift, error) = np.ptp(smooth), _drift_within_turns(follower)
+    still = change < max(_STILL_SCATTERS * scatter, _STILL_SECONDS, _STILL_DRIFT * np.ptp(times))
+    sure = change > _SURE_SECONDS or abs(drift) > _STILL_SCATTERS * error
+    if still or not (sure or (len(times) > _SURE_POINTS and change > _SURE_SCATTERS * scatter)):
+        lag, slack = smooth.mean() + offset, _UNSURE_SKEW_SECONDS
+        if follower.directness > _CLOSE_DIRECTNESS:
+            slack = _LONE_SKEW_SECONDS
+        elif distance > _SKEW_SECONDS / 3 and len(times) > _SURE_POINTS:
+            slack = distance + _SKEW_SECONDS
         clock = ONE_CLOCK if abs(lag) < slack else Clock.steady(lag)
     else:
         ends = smooth[0] - drifts[0] * (knots[0] + _FAR), smooth[-1] + drifts[-1] * (_FAR - knots[-1])

@@ -60,6 +60,7 @@ class Follower:
         self._suspected: tuple[int, float] | None = None  # a drop that one block has shown: where, and its change
         self._strange: list[tuple[int, float]] = []  # likewise for blocks of unknown talkers, far from the lag
         self._sides = np.zeros((2, BINS), np.complex64)  # while the reference is the louder, and while the other is
+        self._direct_heights: deque[float] = deque(maxlen=30)
         self._ratios: deque[float] = deque(maxlen=300)
 
     def lag_at(self, time: float) -> float:
@@ -69,6 +70,11 @@ class Follower:
     def scatter(self) -> float:
         """Of the lags that are measured."""
         return 0.8 * sorted(self._misses)[len(self._misses) * 4 // 5]
+
+    @property
+    def directness(self) -> float:
+        """How far the direct sound stands out of a block's correlation."""
+        return median(self._direct_heights or [0])
 
     def turn_back(self, time: float) -> None:
         """Starts anew at that time, but for the patterns."""
@@ -149,7 +155,8 @@ class Follower:
         )
         strength = float(np.vdot(coherence, coherence).real) / BINS
         self._patterns = _KEPT * self._patterns + strength * pattern * turn(change)
-        if abs(by_lag(coherence)).max() > _MATCH:
+        if (height := float(abs(by_lag(coherence, 2)).max())) > _MATCH:
+            self._direct_heights.append(height)
             self._ratios.append(np.log(second / first))
             ratios, rank = sorted(self._ratios), len(self._ratios) // 20
             lead = min(max(self._ratios[-1] - (ratios[rank] + ratios[~rank]) / 2, -_MOST_LEAD), _MOST_LEAD)

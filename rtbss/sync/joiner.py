@@ -147,7 +147,7 @@ class Joiner:
         self._inputs = list(map(_Input, rates, channels, strict=True))
         self._guests = [_Guest(self._inputs[0], own) for own in self._inputs[1:]]
         self._done, self._started = 0, np.inf
-        self.delay_seconds = 0.0  # that the first device's frames lately had to wait
+        self.delay_seconds = 0.0  # by which what is pulled has lately been older than the newest frames
 
     @property
     def ppm(self) -> list[float]:
@@ -177,6 +177,6 @@ class Joiner:
             parts.append(guest.ready[:count])
             guest.ready = guest.ready[count:]
         self._done += count
-        waiting = (len(first.track.audio) - self._done) / first.rate
+        waiting = newest - self._done / first.rate - first.ahead(self._done / first.rate)
         self.delay_seconds += (waiting - self.delay_seconds) * min(count / first.rate, 1)
         return np.hstack(parts)

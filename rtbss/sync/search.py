@@ -19,6 +19,7 @@ _MOST_CHUNKS = 40
 _TRIED_PEAKS = 3
 _LIKELY = 3.5  # times the RMS of the envelopes' correlation
 _NEAR_SECONDS, _NEAR_BONUS = 60, 0.15  # where sound repeats, the smaller offset wins
+_ECHO_SECONDS = 0.07  # by which a room can delay an envelope
 _CLEAR = 8  # times a correlation's RMS; chance reaches 5.5
 _SEARCHED_HZ = 2000
 
@@ -33,7 +34,7 @@ class Lock(NamedTuple):
 def find(reference: Track, other: Track, most_seconds: float) -> Lock | None:
     """None if they have no sound in common. Envelopes propose a place, and the waveforms must confirm it."""
     for start, stop, lag in _proposals(_envelope(reference), _envelope(other), most_seconds):
-        if lock := confirm(reference, other, start, stop, lag):
+        if lock := confirm(reference, other, start, stop, lag if abs(lag) > _ECHO_SECONDS else 0):
             return lock
     return None
 

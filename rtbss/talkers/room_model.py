@@ -35,6 +35,7 @@ class RoomModel:
         self._clocks = np.zeros(talkers)  # all that each has spoken
         self._balance = Balance(microphones)
         self._seated = False  # two have been heard for so long that a swap would confuse a listener
+        self._beyond = np.zeros(talkers)  # evidence past what memory holds, while it is not in doubt
         self._fresh = np.zeros(talkers)  # evidence since the last update
         # For each place in memory. An empty one has no weight.
         self._notes = np.zeros(
@@ -55,6 +56,9 @@ class RoomModel:
         recent = (spared * notes["weight"]) @ notes["spoken"]
         self.evidence = np.minimum((self.evidence - recent) * kept + recent + spoken, TUNING.capacity)
         self._fresh += spoken
+        self._beyond = np.minimum((self._beyond + spoken) * kept**4, TUNING.steadiest) * (
+            self.evidence >= TUNING.capacity
+        )
         self._seated |= _runner_up(self.evidence) > TUNING.seated
         self._clocks += spoken
         count = len(self._store.blocks)
@@ -64,10 +68,25 @@ class RoomModel:
         present = np.max(list(self._lately)[-self.fit.grid.size // self._timing.tick - 1 :], 0)
         notes[place] = block.number, 1, spoken, present, self._clocks
         known = min(_runner_up(self.evidence), self.evidence[spoken > 0].min(initial=np.inf)) > TUNING.gauging
-        if len(self.fit.mixing) == len(spoken) <= TUNING.gauged and (known or self._balance.ticks):
+        if len(self.fit.mixing) == len(spoken) and (known or self._balance.ticks):
             self._balance.score(self.fit, self._store.last_frame(place))
-            if self._balance.measured:
+            if self._balance.newly_sure and not self._is_restored(block.number):
+                self._balance = Balance(len(spoken))
+            elif self._balance.measured:
                 self._regain(block.number)
+
+    def _is_restored(self, number: int) -> bool:
+        """Whether undoing the change cancels as well as before. A newcomer or a lean can resemble a turned knob."""
+        frames, change, trial = self.frames(), self._balance.change, self.fit.on(self.fit.grid)
+        ages = (number - self._notes["number"][: len(self._store.blocks)]).repeat(
+            len(frames.levels) // len(self._store.blocks)
+        )
+        old, new = np.flatnonzero(ages >= self._balance.turning_ticks.stop)[::4], np.flatnonzero(ages < 2)
+        if change is None or not len(old):
+            return False
+        before = trial.cancelled_shares(Frames(*(part[old] for part in frames))).sum()
+        trial.demixing = with_gains(trial.demixing, change)
+        return bool(trial.cancelled_shares(Frames(*(part[new] for part in frames))).sum() >= TUNING.restored * before)
 
     def _regain(self, number: int) -> None:
         """Brings what is known to the microphones' new gains, and drops the blocks in which they changed."""
@@ -85,7 +104,10 @@ class RoomModel:
 
     @property
     def due(self) -> bool:
-        wanted = TUNING.novelty * len(self.evidence) * self._timing.thrift * self.evidence + TUNING.least_activity
+        wanted = (
+            TUNING.novelty * len(self.evidence) * self._timing.thrift * (self.evidence + self._beyond)
+            + TUNING.least_activity
+        )
         return self._balance.change is not None or (not self._balance.ticks and bool((self._fresh > wanted).any()))
 
     def update(self, playing: np.ndarray | None) -> np.ndarray:

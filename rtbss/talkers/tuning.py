@@ -27,13 +27,14 @@ class Tuning:
     smoothness: float = 1.5  # frames' worth of likeness between neighbouring bins, which helps at first
     smooth_evidence: float = 80.0  # and is gone by then, since it blurs the nulls
     novelty: float = 1 / 40  # the share of a talker's evidence that must be new for an update, for each output
+    steadiest: float = 480.0  # evidence beyond the capacity that still slows the updates
     steps: int = 4  # of the fit, for each update
     settled: float = 60.0  # evidence from which half as many steps are enough
     filter_steps: int = 6
     placing: float = 2.0  # evidence from which a talker's row says where they are
     seated: float = 20.0  # evidence from which a talker keeps their output, unless it is surely another's microphone
     gauging: float = 8.0  # evidence from which the rows can tell a turned knob from a move
-    gauged: int = 2
+    restored: float = 0.6  # share of the cells that the rows used to cancel, which undoing a knob must bring back
     nearer: float = 4.0  # times the power at any output's microphone, for a spare one to take over
     ready: float = 8.0  # evidence with which our filters take over from another method's
 

@@ -19,7 +19,7 @@ SHAPES = pytest.mark.parametrize(("talkers", "microphones"), [(2, 2), (3, 3), (3
 def frames(rng, talkers, microphones):
     audio = scenes.conversation("array", talkers, microphones).mixture[3 * RATE : 4 * RATE].T
     spectra, levels = stft(audio + 3e-3 * rng.standard_normal(audio.shape), GRID.window, 700, GRID.groups)
-    return source_model.leveled(spectra, levels, np.linspace(1, 9, len(levels)), np.ones((len(levels), talkers)), 1)
+    return source_model.leveled(spectra, levels, np.linspace(1, 9, len(levels)), 1)
 
 
 @pytest.fixture
@@ -59,7 +59,7 @@ def test_rows_are_scaled_to_their_microphones(frames, fit):
 @pytest.mark.parametrize("detail", [source_model.BY_FRAME, source_model.BY_BAND, source_model.BY_CELL])
 def test_reweighing(frames, fit, detail, talkers, microphones):
     covariances, x = np.ones((GRID.groups, talkers, microphones, microphones, 16), np.float32), signal(frames)
-    shares = source_model.reweigh(frames, fit.unit_rows, GRID, GRID.speech_bands, detail, 0, covariances)
+    shares = source_model.reweigh(frames, fit.unit_rows, GRID, GRID.speech_bands, detail, covariances)
     power = abs(np.einsum("kmf,tfm->ktf", fit.demixing, x)) ** 2 / fit.levels[:, None, None]
     np.testing.assert_allclose(source_model.output_powers(frames, fit.unit_rows), power, rtol=1e-3, atol=1e-7)
     starts, widths = 16 * GRID.edges[:-1], 16 * np.diff(GRID.edges)

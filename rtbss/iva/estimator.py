@@ -27,7 +27,6 @@ _NEIGHBOURHOOD_HZ = 300  # to each side: bins this near are expected to need sim
 _COMPARED_HZ = 125, 4000
 _SETTLING_STEPS = 3  # that follow the vote on fundamentals; a shorter round has none
 _VOTING_DOUBT = 0.1  # with more, a talker is too little known for the bands to vote
-_TRUST = 0.0, 0.0, 0.0
 
 
 class Prior(NamedTuple):
@@ -115,7 +114,7 @@ class Iva:
         else:
             detail = source_model.BY_BAND if self.about_to_shake else source_model.BY_CELL
         self.steps += 1
-        shares = source_model.reweigh(frames, self.unit_rows, grid, bands, detail, _TRUST[detail], covariances)
+        shares = source_model.reweigh(frames, self.unit_rows, grid, bands, detail, covariances)
         for k in np.flatnonzero(prior.anchors).tolist():
             priors.anchor(covariances, k, anchored, float(prior.anchors[k]))
         if prior.smoothness:

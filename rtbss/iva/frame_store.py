@@ -61,9 +61,9 @@ class FrameStore:
         self.blocks[place] = self.blocks[last]
         self.blocks.pop()
 
-    def frames(self, weights: np.ndarray, presence: np.ndarray) -> Frames:
-        """`weights` (blocks,) say how much each counts, and `presence` (blocks, talkers) who is in it."""
+    def frames(self, weights: np.ndarray) -> Frames:
+        """`weights` (blocks,) say how much each counts."""
         count, each = len(self.blocks), len(self._levels[0])
         spectra = self._spectra[:count].reshape(-1, *self._spectra.shape[2:])
         levels = self._levels[:count].ravel()
-        return leveled(spectra, levels, weights.repeat(each), presence.repeat(each, 0), _BANG_TICKS * each)
+        return leveled(spectra, levels, weights.repeat(each), _BANG_TICKS * each)

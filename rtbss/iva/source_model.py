@@ -42,14 +42,13 @@ class Frames(NamedTuple):
     spectra: np.ndarray  # (frames, groups, microphones, real | imaginary, 16), each frame at unit level
     levels: np.ndarray  # (frames,) float32, with a mean near 1
     weights: np.ndarray  # (frames,) float32, with a mean of 1: how much each frame counts
-    presence: np.ndarray  # (frames, talkers) float32: the chance that each speaks
 
 
-def leveled(spectra: np.ndarray, levels: np.ndarray, weights: np.ndarray, presence: np.ndarray, bangs: int) -> Frames:
+def leveled(spectra: np.ndarray, levels: np.ndarray, weights: np.ndarray, bangs: int) -> Frames:
     """Frames in which none is far louder than all but that many, so that a bang cannot rule the rest."""
     usual = np.sort(levels)[-min(bangs, (len(levels) + 1) // 2)]
     levels = np.minimum(levels, 2 * usual) if usual > 0 else levels
-    parts = levels / (levels.mean() + 1e-300), weights / weights.mean(), presence
+    parts = levels / (levels.mean() + 1e-300), weights / weights.mean()
     return Frames(spectra, *(np.ascontiguousarray(part, np.float32) for part in parts))
 
 
@@ -154,12 +153,11 @@ class _Room(NamedTuple):
 
 
 def reweigh(
-    frames: Frames, rows: np.ndarray, grid: Grid, bands: int, detail: int, trust: float, covariances: np.ndarray
+    frames: Frames, rows: np.ndarray, grid: Grid, bands: int, detail: int, covariances: np.ndarray
 ) -> np.ndarray:
     """Fills `covariances` (groups, talkers, ...) with each Vₖ, in the grid's first `bands`.
 
-    Where a talker is absent, their variance is lowered by that share of `trust`. Returns each output's share of the
-    power (talkers, frames, bands).
+    Returns each output's share of the power (talkers, frames, bands).
     """
     batch, bins = (_BATCH * rows.shape[2], rows.shape[1]), int(grid.edges[bands]) * WIDTH
     shapes = (*batch, bins + 2 * WIDTH), (bins,), (*batch, bands + 2), (*batch, bands), (*batch, WIDTH)
@@ -168,7 +166,7 @@ def reweigh(
         _Room(*(aligned_zeros(*s) for s in shapes)),
     )
     covariances[:] = 0
-    _reweigh(frames, rows, grid.edges[: bands + 1], grid.speech_bands, detail, float(trust), covariances, shares, room)
+    _reweigh(frames, rows, grid.edges[: bands + 1], grid.speech_bands, detail, covariances, shares, room)
     return shares
 
 
@@ -179,13 +177,12 @@ def _reweigh(
     edges: np.ndarray,
     speech_bands: int,
     detail: int,
-    trust: float,
     covariances: np.ndarray,
     shares: np.ndarray,
     room: _Room,
 ) -> None:
     """With constant counts the compiler unrolls the inner loops, which halves the time of the usual ones."""
-    rest = frames, rows, edges, speech_bands, detail, trust, covariances, shares, room
+    rest = frames, rows, edges, speech_bands, detail, covariances, shares, room
     if rows.shape[1:3] == (2, 2):
         _reweigh_for(numba.int64(2), numba.int64(2), *rest)
     else:
@@ -201,7 +198,6 @@ def _reweigh_for(
     edges: np.ndarray,
     speech_bands: int,
     detail: int,
-    trust: float,
     covariances: np.ndarray,
     shares: np.ndarray,
     room: _Room,
@@ -216,8 +212,7 @@ def _reweigh_for(
                 _measure(spectra, start + i, frames.levels[start + i], rows, edges, band, room, i, shares)
         for i in range(count):
             for k in range(talkers):
-                allowed = numba.float32(1 - trust * (1 - frames.presence[start + i, k]))
-                _coarse(room.bands[i, k], edges, speech_bands, detail, allowed, room.coarse[i, k])
+                _coarse(room.bands[i, k], edges, speech_bands, detail, room.coarse[i, k])
         for band in range(len(edges) - 1):
             for group in range(edges[band], edges[band + 1]):
                 for i in range(count):
@@ -260,9 +255,7 @@ def _measure(
 
 
 @inlined
-def _coarse(
-    bands: np.ndarray, edges: np.ndarray, speech_bands: int, detail: int, allowed: float, coarse: np.ndarray
-) -> None:
+def _coarse(bands: np.ndarray, edges: np.ndarray, speech_bands: int, detail: int, coarse: np.ndarray) -> None:
     frame = np.float32(0)
     for band in range(speech_bands):
         frame += bands[band + 1] * np.float32(edges[band + 1] - edges[band])
@@ -270,9 +263,7 @@ def _coarse(
     bands[0], bands[-1] = bands[1], bands[-2]
     for band in range(len(coarse)):
         both = np.sqrt(frame * (bands[band] + bands[band + 1] + bands[band + 2]) * np.float32(1 / 3))
-        coarse[band] = allowed * (
-            frame if detail == BY_FRAME else both if detail == BY_BAND else np.sqrt(np.sqrt(both))
-        )
+        coarse[band] = frame if detail == BY_FRAME else both if detail == BY_BAND else np.sqrt(np.sqrt(both))
 
 
 @inlined

@@ -57,8 +57,7 @@ class GradientLearner:
             self._store.put(block, (block.number - 1) % _CAPACITY)
             self._segments.add(block.audio(2 * self._timing.tick))
             if block.number >= _LEAST_BLOCKS:
-                count = len(self._store.blocks)
-                self._fit.measure(self._store.frames(np.ones(count), np.ones((count, 2))))
+                self._fit.measure(self._store.frames(np.ones(len(self._store.blocks))))
                 # Both powers, then the real and the imaginary part of the cross-spectrum.
                 covariance = self._fit.mean[:, [0, 1, 0, 1], [0, 1, 1, 0]].swapaxes(0, 1).reshape(4, -1).astype(float)
                 self._descend(uniform_filter1d(covariance, _SMOOTHED_BINS[0]))

@@ -152,7 +152,5 @@ def _framed(signal: np.ndarray, size: int, rate: int, guide: Guide, length: int)
     grid, hop = grid_of(size, rate), size // _OVERLAP
     spectra, levels = stft(padded(signal.T, -size // 2, signal.shape[1] + size), grid.window, hop, grid.groups)
     centres = (signal.shape[1] - np.arange(len(levels))[::-1] * hop) * len(guide.weights) // max(length, 1)
-    reach = max(size * len(guide.weights) // max(length, 1) // 2, 1)
-    presence = guide.spoken.take(centres + np.arange(-reach, reach + 1)[:, None], axis=0, mode="clip").max(0)
     weights = guide.weights.take(centres, mode="clip") + _LEAST_WEIGHT
-    return leveled(spectra, levels, weights, presence, max(_OVERLAP, _BANG_SECONDS * rate // hop))
+    return leveled(spectra, levels, weights, max(_OVERLAP, _BANG_SECONDS * rate // hop))

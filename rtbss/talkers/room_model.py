@@ -3,7 +3,6 @@
 The detector says whose model is out of date, and that is forgotten. If that takes everyone's frames, `Seats` steps in.
 """
 
-from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,7 +19,7 @@ from rtbss.talkers.seats import Seats
 from rtbss.talkers.tuning import TUNING
 from rtbss.timing import Timing
 
-_BY_TALKER = "spoken", "present", "clocks"
+_BY_TALKER = "spoken", "clocks"
 
 
 def _runner_up(evidence: np.ndarray) -> float:
@@ -42,7 +41,6 @@ class RoomModel:
             TUNING.capacity,
             [("number", int), ("weight", float), *((name, float, talkers) for name in _BY_TALKER)],
         )
-        self._lately: deque[np.ndarray] = deque(maxlen=5)
         self._filters: np.ndarray | None = None
         self._seats, self._relearning = Seats(talkers), False
         self._frame(Iva(grid_of(timing.tick, timing.rate), microphones, references), [])
@@ -64,9 +62,7 @@ class RoomModel:
         count = len(self._store.blocks)
         place = count if count < TUNING.capacity else int(self._worth().argmin())
         self._store.put(block, place)
-        self._lately.append(activity)
-        present = np.max(list(self._lately)[-self.fit.grid.size // self._timing.tick - 1 :], 0)
-        notes[place] = block.number, 1, spoken, present, self._clocks
+        notes[place] = block.number, 1, spoken, self._clocks
         known = min(_runner_up(self.evidence), self.evidence[spoken > 0].min(initial=np.inf)) > TUNING.gauging
         if len(self.fit.mixing) == len(spoken) and (known or self._balance.ticks):
             self._balance.score(self.fit, self._store.last_frame(place))
@@ -122,9 +118,9 @@ class RoomModel:
         held = self._held
         one_known = self._relearning and self.evidence.max() > held.max() + 1
         enough = max(_runner_up(held) + TUNING.helping * held.max(), 1) * (TUNING.haste if one_known else 1)
-        self._choose_window(enough)
+        self._choose_window(enough * len(held) / 2)
         frames = self.frames()
-        smoothness = TUNING.smoothness * max(0, 1 / enough - 1 / TUNING.smooth_evidence)
+        smoothness = TUNING.smoothness * len(held) / 2 * max(0, 1 / enough - 1 / TUNING.smooth_evidence)
         steps = TUNING.steps if enough < TUNING.settled or self.fit.about_to_shake else TUNING.steps // 2
         if self._relearning:
             self._refit_moved(frames, steps, smoothness)
@@ -135,8 +131,7 @@ class RoomModel:
         return self._filters
 
     def frames(self) -> Frames:
-        notes = self._notes[: len(self._store.blocks)]
-        return self._store.frames(notes["weight"], notes["present"])
+        return self._store.frames(self._notes["weight"][: len(self._store.blocks)])
 
     def refer(self, talker: int, microphone: int) -> None:
         """From now on they are to be heard as at that microphone."""

@@ -24,7 +24,8 @@ from rtbss.talkers.network import load_layers
 from rtbss.talkers.tuning import TUNING
 from rtbss.timing import TICK_HOPS, Timing
 
-HOP, HOPS = 128, scenes.FRAMES // 128
+HOP = 128
+_OPENING_FRAMES = 80 * 2048  # 10 s
 # The error is measured in these bins of a 16 ms window. Each of the higher ones stands for several.
 BINS = np.concatenate([np.arange(1, 22), np.arange(23, 48, 2), np.arange(50, 70, 3), np.arange(72, 128, 5)])
 _SPEAKING = 10 ** (-23 / 10)  # of a talker's usual power
@@ -56,11 +57,16 @@ class Heard(NamedTuple):
     timing: Timing
 
 
-def make(seed, outputs, speech, weights, taught, whole):
-    """Examples from the live engine, and if `whole`, from a recording's. If `taught`, it learns from the truth."""
+def make(seed, outputs, speech, weights, taught, whole, opening):
+    """Examples from the live engine, and if `whole`, from a recording's. If `taught`, it learns from the truth.
+
+    An `opening` is only the start of a scene, where most is decided.
+    """
     rng = np.random.default_rng(seed)
     scene, layers = scenes.draw(rng, speech, outputs), load_layers(weights)
-    mixture, activity = scene.images.sum(0) + scene.rest, _activity(scene)
+    activity, hops = _activity(scene), (_OPENING_FRAMES if opening else scenes.FRAMES) // HOP
+    scene, activity = scene.until(hops * HOP), activity[:, :hops]
+    mixture = scene.images.sum(0) + scene.rest
     rate = int(rng.choice([RATE, 8000, 48_000], p=[0.88, 0.04, 0.08] if outputs == 2 else [0.94, 0.04, 0.02]))
     delay = 4 * rate // 1000 if rng.random() < 0.92 else int(rng.choice([0, 16])) * rate // 1000
     method = "auto" if rng.random() < 0.6 else "complexity"
@@ -70,12 +76,12 @@ def make(seed, outputs, speech, weights, taught, whole):
         live.play(mixture + scene.hum, settings, Timing(rate, delay), layers),
         *(_recorded(scene, mixture, layers) if whole else []),
     ]:
-        orders = np.tile(scene.order[:, None], HOPS)
+        orders = np.tile(scene.order[:, None], hops)
         if not (taught or scene.own_microphones):
             settled = 0 if examples else live.unfiltered_ticks * TICK_HOPS
             orders[:, settled:] = _orders(scene, heard, activity)[:, settled:]
         active = np.take_along_axis(activity, orders, 0)
-        stale = np.zeros((outputs, HOPS, 2)) if examples else np.dstack([live.staleness(orders), active])
+        stale = np.zeros((outputs, hops, 2)) if examples else np.dstack([live.staleness(orders), active])
         parts = *_spectra(scene, mixture, heard, orders, activity), np.dstack([active, stale]), _tones(scene, heard)
         features = np.rint(heard.features.swapaxes(0, 1) * FEATURE_SCALE).astype(np.int8, order="C")
         examples.append(Example(features, *(np.ascontiguousarray(part, np.float16) for part in parts)))
@@ -214,15 +220,15 @@ class _Overheard(Learner):
 
 
 def _recorded(scene, mixture, layers):
-    outputs = len(scene.images)
+    outputs, hops = len(scene.images), scenes.FRAMES // HOP
     separation = Separation(np.ascontiguousarray(mixture.T), RATE, outputs, layers=layers)
     if not separation.parts:
         return []
     parts, images = separation.parts, []
-    filtered, hindsight = separation.filtered(0, scenes.FRAMES), Hindsight(RATE, outputs, layers, HOPS)
+    filtered, hindsight = separation.filtered(0, scenes.FRAMES), Hindsight(RATE, outputs, layers, hops)
     references = np.repeat(
         np.transpose([part.layout.references for part in parts]),
-        np.diff([*(part.start // HOP for part in parts), HOPS]),
+        np.diff([*(part.start // HOP for part in parts), hops]),
         1,
     )
     hindsight.take_in(_picked(mixture, references), filtered, parts[0].evidence)
@@ -235,35 +241,35 @@ def _recorded(scene, mixture, layers):
 
 def _picked(signals, *indices):
     """(outputs, frames), from the rows of `signals` that the `indices` (outputs, hops) name. -1 is silence."""
-    hops = signals.reshape(*signals.shape[:-1], HOPS, HOP)[(*indices, np.arange(HOPS))]
+    hops = signals.reshape(*signals.shape[:-1], -1, HOP)[(*indices, np.arange(indices[0].shape[1]))]
     hops[indices[-1] < 0] = 0
     return hops.reshape(len(hops), -1)
 
 
 def _spectra(scene, mixture, heard, orders, activity):
     """Around the moment at which each hop's gains are reached. All but the other talkers is wanted."""
-    outputs, references, timing = len(orders), heard.references, heard.timing
+    (outputs, hops), references, timing = orders.shape, heard.references, heard.timing
     own, rest, mixture = (
         _picked(scene.images, orders, references),
         *(_picked(one, references) for one in (scene.rest, mixture)),
     )
     # Where several speak the filters change the noise anyway, and less of it is welcome.
     wanted = own + rest * (1 - 0.6 * uniform_filter1d(np.float32(activity.sum(0) > 1), 9).repeat(HOP))
-    leak = heard.images.sum(0) - _picked(heard.images, orders, np.arange(outputs).repeat(HOPS).reshape(outputs, -1))
+    leak = heard.images.sum(0) - _picked(heard.images, orders, np.arange(outputs).repeat(hops).reshape(outputs, -1))
     levels = [
         max(level(one if one.any() else mixed), 0.1 * level(mixed), 1e-5)
         for one, mixed in zip(own, mixture, strict=True)
     ]
     signals = np.stack([heard.filtered, mixture, wanted, leak, mixture - rest - own], 1)
     late = HOP + (26 - timing.delay * RATE // timing.rate if timing.delay else 0)  # a causal band lags by 26 samples
-    halves = np.roll(signals.astype(np.float32), -late, -1).reshape(outputs, -1, HOPS, HOP)
+    halves = np.roll(signals.astype(np.float32), -late, -1).reshape(outputs, -1, hops, HOP)
     window = np.sin(np.pi * (np.arange(2 * HOP) + 0.5) / (2 * HOP)) ** 2
     angles = 2 * np.pi * np.outer(np.arange(2 * HOP), BINS) / (2 * HOP)
     basis = np.float32(
         np.hstack([np.cos(angles), -np.sin(angles)]) * (window / np.sqrt(HOP * window @ window))[:, None]
     )
     spectra = (halves @ basis[:HOP] + np.roll(halves @ basis[HOP:], -1, 2)) / np.float32(levels)[:, None, None, None]
-    spectra = spectra.reshape(outputs, -1, HOPS, 2, len(BINS)).swapaxes(1, 2).clip(-100, 100)
+    spectra = spectra.reshape(outputs, -1, hops, 2, len(BINS)).swapaxes(1, 2).clip(-100, 100)
     return spectra[:, :, :3], np.sqrt(np.square(spectra[:, :, 3:]).sum(3))
 
 

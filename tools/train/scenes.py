@@ -11,7 +11,7 @@ FRAMES = 224 * 2048  # 29 s
 _UP = np.array([0, 0, 1.0])
 # By the number of outputs. An array has more microphones than that, or as many.
 _SET_UPS = {
-    2: {"each": 0.29, "pair": 0.48, "array": 0.13, "desk": 0.07, "no bleed": 0.03},
+    2: {"each": 0.24, "pair": 0.42, "array": 0.24, "desk": 0.07, "no bleed": 0.03},
     3: {"each": 0.26, "array": 0.7, "desk": 0.02, "no bleed": 0.02},
     4: {"each": 0.7, "array": 0.26, "desk": 0.02, "no bleed": 0.02},
     6: {"each": 1.0},
@@ -26,6 +26,9 @@ class Scene(NamedTuple):
     places: np.ndarray  # (talkers, frames): metres along a talker's way
     own_microphones: bool  # so talker k belongs on output k
     order: np.ndarray  # (outputs,): the talker whom each should get, unless the filters have chosen otherwise
+
+    def until(self, frames):
+        return Scene(*(np.ascontiguousarray(part[..., :frames]) for part in self[:5]), *self[5:])
 
 
 def draw(rng, speech, outputs):
@@ -55,22 +58,24 @@ def draw(rng, speech, outputs):
     if rng.random() < 0.25:
         images[rng.integers(outputs)] *= 10 ** (-rng.uniform(4, 17 if set_up == "each" else 12) / 20)
     tone, rest = _background(rng, room, microphones, speech, set_up)
-    order = np.arange(outputs) if own else _first_come(images, heads, microphones, set_up == "desk")
-    scene = Scene(images, tone + rest, tone, _hum(rng, len(tone)), places, own or (outputs > 2 and not shared), order)
+    nearer = [np.argmin([np.linalg.norm(head - one.place) for one in microphones[:2]]) for head in heads]
+    nearer = images.var(2).argmax(1) if set_up == "desk" else nearer
+    scene = Scene(
+        images, tone + rest, tone, _hum(rng, len(tone)), places, own or (outputs > 2 and not shared), np.arange(outputs)
+    )
     _equipment(rng, scene)
+    if not scene.own_microphones:
+        scene.order[:] = _first_come(images, nearer)
     for k in sorted(set(range(outputs)) - set(speakers)):
         _misuse_channel(rng, scene, k)
     return scene
 
 
-def _first_come(images, heads, microphones, desk):
+def _first_come(images, nearer):
     """Of two, the first to speak takes the nearer output. More take them in turn."""
-    starts = np.argsort([np.append(abs(image[0]) > 0.1 * level(image[0]), True).argmax() for image in images])
-    if len(images) > 2:
-        return np.arange(len(images)) if desk else starts
-    distances = [np.linalg.norm(heads[starts[0]] - one.place) for one in microphones[:2]]
-    nearer = images[starts[0]].var(1).argmax() if desk else np.argmin(distances)
-    return starts[::-1] if nearer else starts
+    powers = np.square(images).reshape(*images.shape[:2], -1, 512).mean((1, 3))
+    order = np.argsort([np.append(row > 0.01 * np.quantile(row, 0.97), True).argmax() for row in powers], stable=True)
+    return order[::-1] if len(order) == 2 and nearer[order[0]] else order
 
 
 def _misuse_channel(rng, scene, k):

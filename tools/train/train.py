@@ -27,11 +27,11 @@ from voices import load_speech
 
 from rtbss.talkers.network import UNITS, WEIGHTS
 
-# The outputs of each scene, in turn. Every third is also separated as a recording.
+# The outputs of each scene, in turn. Every third runs to its end, and every sixth is separated whole too.
 OUTPUTS = (6, 4, 4, 4, *[3] * 7, *[2] * 9)
 # By the outputs, and whether of a recording: the examples in a batch.
 STREAMS = {(2, False): 6, (3, False): 4, (4, False): 2, (6, False): 1, (2, True): 3, (3, True): 1, (4, True): 1}
-KEPT = 65  # examples for each of those
+KEPT = 110  # examples for each of those
 CHUNK_HOPS = 256
 LOSS_WEIGHTS = 1, 1.5, 1.5, 0.15
 
@@ -47,9 +47,9 @@ class Streams:
         """Each stream's next chunk, and for each of its outputs whether it goes on from the last."""
         for stream in self.playing:
             if fresh := stream[1] >= stream[2]:
-                # The newest have been seen least. Starts matter most, so some examples are left early.
+                # The newest have been seen least.
                 example = self.kept[int(len(self.kept) * self._rng.random() ** 0.7)]
-                stream[:] = example, 0, min(self._rng.integers(examples.HOPS * 4), examples.HOPS)
+                stream[:] = example, 0, len(example[0])
             yield [part[stream[1] : stream[1] + CHUNK_HOPS] for part in stream[0]], [not fresh] * self.outputs
             stream[1] += CHUNK_HOPS
 
@@ -76,8 +76,9 @@ def train_step(model, optimizer, streams, states):
 speech_in = functools.cache(load_speech)
 
 
-def simulate(seed, outputs, folder, weights, taught, whole):
-    return outputs, examples.make(seed, outputs, speech_in(folder), weights, taught, whole)
+def simulate(seed, outputs, folder, weights, taught):
+    whole = outputs < 6 and not taught and sum(seed) % 6 == 0
+    return outputs, examples.make(seed, outputs, speech_in(folder), weights, taught, whole, opening=sum(seed) % 3 > 0)
 
 
 def arguments():
@@ -86,7 +87,7 @@ def arguments():
     parser.add_argument("--rounds", type=int, default=80, help="each takes under a minute")
     parser.add_argument("--minutes", type=float, default=np.inf, help="hurries to end by then, if it must")
     parser.add_argument("--taught", type=int, default=6, help="first rounds, in which the engine is told who speaks")
-    parser.add_argument("--scenes", type=int, default=len(OUTPUTS), help="new ones, in each round")
+    parser.add_argument("--scenes", type=int, default=2 * len(OUTPUTS), help="new ones, in each round")
     parser.add_argument("--steps", type=int, default=220, help="of training, in each round")
     parser.add_argument("--cores", type=int, default=1, help="that simulate")
     parser.add_argument("--batch", type=int, default=1, help="times the usual size")
@@ -119,15 +120,7 @@ def main():
                 enumerate(sorted(np.resize(OUTPUTS, args.scenes).tolist(), reverse=True)),
             )
             return [
-                simulator.submit(
-                    simulate,
-                    (args.seed, number, i),
-                    outputs,
-                    args.speech,
-                    weights,
-                    taught,
-                    outputs < 6 and not (taught or i % 3),
-                )
+                simulator.submit(simulate, (args.seed, number, i), outputs, args.speech, weights, taught)
                 for i, outputs in scenes
             ]
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import soundfile as sf
 from helpers import RATE, scene, scores, span
 
@@ -34,6 +35,7 @@ def test_a_file_with_numpy(recording, tmp_path):
         assert scores(scene("room", 8), sf.read(tmp_path / name)[0], 4, 8).sir.min() > 17
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="the recognizer has no build for Windows")
 def test_a_transcript(tmp_path):
     truth = scene("podcast", 8)
     sf.write(tmp_path / "talk.wav", truth.mixture, RATE)

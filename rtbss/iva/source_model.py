@@ -166,35 +166,25 @@ def reweigh(
         _Room(*(aligned_zeros(*s) for s in shapes)),
     )
     covariances[:] = 0
-    _reweigh(frames, rows, grid.edges[: bands + 1], grid.speech_bands, detail, covariances, shares, room)
+    _reweigh(rows, (frames, grid.edges[: bands + 1], grid.speech_bands, detail, covariances, shares, room))
     return shares
 
 
 @realtime
-def _reweigh(
-    frames: Frames,
-    rows: np.ndarray,
-    edges: np.ndarray,
-    speech_bands: int,
-    detail: int,
-    covariances: np.ndarray,
-    shares: np.ndarray,
-    room: _Room,
-) -> None:
-    """With constant counts the compiler unrolls the inner loops, which halves the time of the usual ones."""
-    rest = frames, rows, edges, speech_bands, detail, covariances, shares, room
+def _reweigh(rows: np.ndarray, rest: tuple) -> None:
+    """With constant counts the compiler unrolls the inner loops, which are very short for two."""
     if rows.shape[1:3] == (2, 2):
-        _reweigh_for(numba.int64(2), numba.int64(2), *rest)
+        _reweigh_for(numba.int64(2), numba.int64(2), rows, *rest)
     else:
-        _reweigh_for(rows.shape[1], rows.shape[2], *rest)
+        _reweigh_for(rows.shape[1], rows.shape[2], rows, *rest)
 
 
 @inlined
 def _reweigh_for(
     talkers: int,
     microphones: int,
-    frames: Frames,
     rows: np.ndarray,
+    frames: Frames,
     edges: np.ndarray,
     speech_bands: int,
     detail: int,

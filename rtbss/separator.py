@@ -1,13 +1,17 @@
 """The public interface to the stream."""
 
+import os
 import threading
 import weakref
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rtbss.errors import RtbssError
+from rtbss.events import Event, Events
 from rtbss.runtime.atomics import publish
 from rtbss.samples import as_frames
 from rtbss.settings import Settings, check_choice, checked_rate
@@ -15,6 +19,8 @@ from rtbss.status import Monitor, Status
 from rtbss.stream.processor import Processor, run
 from rtbss.stream.updater import Updater
 from rtbss.stream.warmup import warm_up
+from rtbss.talkers import profile_file
+from rtbss.talkers.profile import Profile
 from rtbss.timing import Timing
 
 
@@ -40,6 +46,7 @@ class Separator:
         step: float | None = None,
         forgetting: float | None = None,
         initial: Sequence[Sequence[float]] | None = None,
+        profile: str | os.PathLike[str] | None = None,
     ) -> None:
         self.rate = checked_rate(rate)
         self._settings = Settings(
@@ -48,6 +55,9 @@ class Separator:
         self.microphones, self.talkers, self.methods = int(microphones), self._settings.outputs, self._settings.methods
         check_choice("background", background, (False, True))
         self.latency_samples = self._settings.latency_samples(self.rate)
+        if profile is not None and method == "complexity-gradient":
+            raise RtbssError("the method 'complexity-gradient' keeps no profile: choose another, or leave it out")
+        self._profile = None if profile is None else profile_file.load(Path(profile), self.microphones, self.talkers)
         self._background = background
         self._until_tick = 0  # frames
         self._stop_thread: weakref.finalize | None = None
@@ -80,13 +90,29 @@ class Separator:
     def status(self) -> Status:
         return self._monitor.status()
 
+    def events(self) -> list[Event]:
+        """What has happened since the last call."""
+        return self._events.news()
+
+    def new_reader(self) -> Events:
+        """For the package's own use: all events, whoever else asks for them."""
+        talkers, hop = self.processor.state.postfilter.turns.log, self.processor.timing.hop
+        return Events(talkers, self.updater.faults.log, hop, self._monitor.catch_up)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes what has been learned of the room, for `Separator(rate, profile=path)`."""
+        state = self.processor.state
+        order, weights = tuple(state.switches.order.tolist()), state.kma.weights.copy()
+        profile_file.save(Profile(self.microphones, order, weights, self.updater.seating), Path(path))
+
     def reset(self) -> None:
         """Starts a new stream, as a new separator would. Within a stream, use `forget`."""
         self._end_thread()
         # The path and the updater are for the package's own use: a device's callback runs the path directly.
-        self.processor = Processor(Timing(self.rate, self.latency_samples), self._settings)
-        self.updater = Updater(self.processor, self._settings)
+        self.processor = Processor(Timing(self.rate, self.latency_samples), self._settings, profile=self._profile)
+        self.updater = Updater(self.processor, self._settings, self._profile.seating if self._profile else None)
         self._monitor = Monitor(self.processor, self.updater, self._settings)
+        self._events = self.new_reader()
         self._address = self.processor.address
         self._until_tick = self._tick = self.processor.timing.tick
         if self._background:

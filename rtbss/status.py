@@ -23,7 +23,6 @@ from rtbss.timing import TICK_HOPS
 
 _LEVEL_SECONDS = 0.1
 _SIR_TICKS = 31  # 4 s
-_SPEAKING_HOPS, _LEAST_HOPS = 30, 4  # of the detector's: someone speaks who was heard for 30 ms of the last 0.24 s
 _SILENCE_DB = -120.0
 _SOUND_SPEED = 343  # m/s
 
@@ -70,10 +69,15 @@ class Monitor:
         with self._lock:
             return self._status()
 
+    def catch_up(self) -> None:
+        """Sees to it that the detector has heard all that there is."""
+        with self._lock:
+            self._chain(self._processor.frames)
+
     def _status(self) -> Status:
         processor, state = self._processor, self._processor.state
         now, candidate, order = processor.frames, processor.playing, state.switches.order.tolist()
-        weights, chain, hops = state.kma.weights.copy(), self._chain(now), now // processor.timing.hop
+        weights, chain = state.kma.weights.copy(), self._chain(now)
         if candidate.method == "kma":
             unscaled = self._settings.preset == "paper"
             candidate = replace(
@@ -86,7 +90,7 @@ class Monitor:
         filters, talkers = self._taps(candidate)[order].astype(np.float32), candidate.count(chain.meter.talkers)
         condition = self._condition(candidate, talkers)
         delays = ordered(self._talker_delays(candidate)) if condition == "separating" else None
-        spoken, audible = postfilter.speech(chain, hops - _SPEAKING_HOPS, hops).sum(0), ~state.switches.muted
+        audible = ~state.switches.muted
         return Status(
             seconds=now / processor.timing.rate,
             method=candidate.method,
@@ -95,7 +99,7 @@ class Monitor:
             microphones=ordered([None if m == NO_MICROPHONE else m for m in candidate.references]),
             sir_db=ordered(self._sirs(now, chain) if candidate.separates else [None] * len(order)),
             leak_db=ordered(leak_db(chain.meter)[1]),
-            speaking=ordered((spoken >= _LEAST_HOPS).tolist()),
+            speaking=ordered(chain.turns.speaking.tolist()),
             delays_ms=delays and tuple(1000 * delay for delay in delays),
             angles=delays and self._angles(delays),
             input_db=self._levels(state.heard, now),
@@ -121,7 +125,9 @@ class Monitor:
         timing, state = self._processor.timing, self._processor.state
         if observe(state.learning) or self._settings.suppress:
             return state.postfilter
-        chain = self._own_chain or postfilter.new_postfilter(timing, 2, state.postfilter.detector.network.layers)
+        chain = self._own_chain or postfilter.new_postfilter(
+            timing, 2, state.postfilter.detector.network.layers
+        )._replace(turns=state.postfilter.turns)
         start = max(self._listened_until, (now // timing.tick - _SIR_TICKS) * timing.tick)
         self._own_chain, self._listened_until = chain, now
         outputs = ring.read(state.filtered, start, now)

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from rtbss.talkers.health import Fault, Health, is_clipped
+from rtbss.talkers.health import LASTING_TICKS, Fault, Health, is_clipped
 
 TICKS = 16  # of input that are judged: 2 s
-_LASTING_TICKS = 6  # a channel's fault is told if it has held for the last of them
 _LOW_DB = -60  # peak; 16-bit audio has only five bits left there
 _FULL_SCALE = 0.999
 _REMEDIES = {
@@ -28,7 +27,7 @@ def notices(audio: np.ndarray) -> list[str]:
     for tick in ticks:
         health.judge(tick)
         history.append(health.faults)
-    lasting = [one[0] if len(set(one)) == 1 else Fault.NONE for one in zip(*history[-_LASTING_TICKS:], strict=True)]
+    lasting = [one[0] if len(set(one)) == 1 else Fault.NONE for one in zip(*history[-LASTING_TICKS:], strict=True)]
     found = [f"Channel {m + 1} {_REMEDIES[fault]}" for m, fault in enumerate(lasting) if fault is not Fault.NONE]
     if lasting.count(Fault.COPY) == len(lasting) - 1:
         which, count = ("Both", "two") if len(lasting) == 2 else ("All", "several")

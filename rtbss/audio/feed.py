@@ -1,5 +1,7 @@
 """Runs audio from a file or a pipe through a separator, and writes what comes out, aligned with it."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from rtbss.audio.outputs import Outputs
@@ -8,8 +10,9 @@ from rtbss.separator import Separator
 
 
 class Feed:
-    def __init__(self, separator: Separator, outputs: Outputs) -> None:
-        self._separator, self._outputs = separator, outputs
+    def __init__(self, separator: Separator, outputs: Outputs, each_second: Callable[[], None]) -> None:
+        """The function is called at least that often."""
+        self._separator, self._outputs, self._each_second = separator, outputs, each_second
         state = separator.processor.state
         self._tap = Tap(state.heard, state.separated, state.delay)
 
@@ -28,6 +31,7 @@ class Feed:
         self._write()
 
     def _write(self) -> None:
+        self._each_second()
         if self._outputs.writers:
             for piece in self._tap.pieces(self._separator.processor.frames - self._separator.latency_samples):
                 self._outputs.write(*piece)

@@ -140,6 +140,8 @@ def _pipe(command: argparse.ArgumentParser) -> None:
     _channels(command, "the microphones', from 1. The input has as many as the highest, or as one number says")
     command.set_defaults(count_channels=True)
     _shape(command)
+    _turns(command)
+    _force(command)
     _engine(command)
 
 
@@ -269,7 +271,17 @@ def _files(command: argparse.ArgumentParser, what: str, raw: bool = True) -> Non
     group.add_argument(
         "--format", choices=SAMPLE_FORMATS, help="of the samples (default: f32le in WAV, s16le in a pipe)"
     )
+    _turns(group)
     _force(group)
+
+
+def _turns(command: Any) -> None:
+    command.add_argument(
+        "--turns",
+        type=Path,
+        metavar="FILE",
+        help="write who spoke when, as .rttm, .txt (Audacity labels), .vtt or .json",
+    )
 
 
 def _delay(command: Any) -> None:
@@ -298,6 +310,9 @@ def _engine(command: argparse.ArgumentParser) -> None:
     )
     _delay(group)
     _suppress(group)
+    group.add_argument(
+        "--profile", type=Path, metavar="FILE", help="remember the room in this file, and start from it if it exists"
+    )
     group.add_argument("--spacing", type=float, metavar="METRES", help="between the microphones: shows angles")
     group.add_argument("--background", action="store_true", help="never wait for the updater; live always works so")
     group = command.add_argument_group("kma")

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+from rtbss.audio.files import turn_files
 from rtbss.audio.files.reader import holds_sound
 from rtbss.audio.files.stdout import STDOUT
 from rtbss.cli.messages import complain
@@ -30,6 +31,9 @@ def jobs_from(args: Namespace) -> list[Job]:
     if args.output and several and not into_folder:
         remedy = "give -o a folder, or use --tracks (for two, --pair) if they are of one conversation"
         raise RtbssError(f"{args.output} is not a folder, and there are several recordings: {remedy}")
+    if args.turns and len(recordings) > 1 and not _is_extension(args.turns):
+        remedy = "give only the extension, as in --turns .rttm, for one beside each result"
+        raise RtbssError(f"--turns names one file, and there are several recordings: {remedy}")
     paths = _result_paths([sources[0] for sources in recordings], args.output if into_folder else None)
     jobs = [
         _job(sources, args.output if args.output and not into_folder else path, args)
@@ -45,7 +49,14 @@ def jobs_from(args: Namespace) -> list[Job]:
 
 def _job(sources: tuple[Path, ...], path: Path, args: Namespace) -> Job:
     plan = replace(plan_from(args, MOST), path=path)  # until the recording is opened, any result's name may be needed
-    return Job(sources, plan, args.channels, args.streams, args.talkers, args.suppress is not False, args.report)
+    turns = path.with_suffix(args.turns.name) if _is_extension(args.turns) else args.turns
+    if turns:
+        turn_files.check_name(turns)
+    return Job(sources, plan, args.channels, args.streams, args.talkers, args.suppress is not False, args.report, turns)
+
+
+def _is_extension(turns: Path | None) -> bool:
+    return str(turns).lower() in turn_files.FORMATS
 
 
 def _result_paths(files: list[Path], folder: Path | None) -> list[Path]:

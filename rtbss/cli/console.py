@@ -17,6 +17,7 @@ from rich.live import Live
 
 from rtbss.audio import faults
 from rtbss.cli import keys, screen
+from rtbss.events import Event
 from rtbss.runtime import ring
 from rtbss.separator import Separator
 from rtbss.sync.comparison import Track
@@ -59,6 +60,7 @@ class Console:
         self._history: deque[screen.Sirs] = deque(maxlen=100)
         self._faults: list[str] = []
         self._said: list[str] = []
+        self._events: list[Event] = []  # for the next line of JSON
         self._shown_at = self._judged_at = self._noted_at = self._printed_at = 0.0
         self._late = 0, -_BEHIND_SECONDS  # how many updates were late, and when last
         self._clocks = deque([(time.process_time(), time.monotonic())], maxlen=10)
@@ -73,6 +75,8 @@ class Console:
     def __exit__(self, *_: object) -> None:
         with contextlib.suppress(OSError):  # the terminal may be gone
             self._resources.close()
+        if self._json and self._gather_events():
+            self._print()
         if self._live:
             for notice in self._notices():
                 self.say(notice)
@@ -120,8 +124,13 @@ class Console:
             name: getattr(view, name)
             for name in ("latency_ms", "load", "dropouts", "notices", "true_sir_db", "joining_ms", "ppm")
         }
+        fields["events"], self._events = list(map(asdict, self._gather_events())), []
         with contextlib.suppress(OSError):  # a reader who leaves must not end a recording
             print(json.dumps(fields), file=self._json, flush=True)
+
+    def _gather_events(self) -> list[Event]:
+        self._events += self._separator.events()
+        return self._events
 
     def _say_changes(self) -> None:
         notices = self._notices()

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from rtbss.audio.files.stdout import STDOUT
 from rtbss.cli.messages import complain
-from rtbss.cli.setup import new_separator, plan_from, settings_from
+from rtbss.cli.setup import check_files, new_separator, plan_from, settings_from
 from rtbss.evaluation import scenes
 from rtbss.text import in_words
 lazy from rtbss.cli.playthrough import play_through
@@ -17,8 +17,8 @@ def run(args: Namespace) -> int:
     settings, plan = settings_from(args, microphones), plan_from(args, microphones)
     room = scenes.room_for(args.room, settings.outputs, microphones)
     plan = replace(plan, raw=plan.raw or plan.path not in (None, STDOUT))
-    plan.check(scenes.RATE, [], args.force)
-    separator = new_separator(scenes.RATE, settings, args.background)
+    check_files(args, plan, scenes.RATE, [])
+    separator = new_separator(scenes.RATE, settings, args.background, args.profile)
 
     scene, title = (
         scenes.conversation(room, settings.outputs, microphones),

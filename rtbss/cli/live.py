@@ -12,13 +12,14 @@ from rtbss.audio.devices import portaudio
 from rtbss.audio.files.stdout import STDOUT
 from rtbss.audio.outputs import Outputs
 from rtbss.cli.messages import complain
-from rtbss.cli.setup import channels_from, new_separator, plan_from, settings_from
+from rtbss.cli.setup import channels_from, check_files, new_separator, plan_from, settings_from
 from rtbss.cli.signals import stop_on_signals
 from rtbss.errors import RtbssError
 from rtbss.text import clock, wrote
 lazy from rtbss.audio.devices.joined import JoinedLive
 lazy from rtbss.audio.devices.live import Live, Wiring
 lazy from rtbss.cli.console import Console
+lazy from rtbss.cli.keeper import Keeper
 
 _WATCH_SECONDS = 0.05
 _RETRY_SECONDS = 0.5
@@ -34,8 +35,8 @@ def run(args: Namespace) -> None:
     sources = portaudio.find_microphones(devices, channels)
     listener = None if args.output_device is None else portaudio.find(args.output_device, output=True)
     rate = args.rate or sources[0][0].own_rate()
-    plan.check(rate, [], args.force)
-    separator = new_separator(rate, settings, background=True)
+    check_files(args, plan, rate, [])
+    separator = new_separator(rate, settings, background=True, profile=args.profile)
 
     wiring = Wiring(sources, listener, plan.talkers, args.block)
     piped = plan.path == STDOUT
@@ -45,7 +46,8 @@ def run(args: Namespace) -> None:
         console = Console(separator, f"live: {names}, {rate} Hz", args.json, piped, stop)
         console.joiner = live.joiner if isinstance(live, JoinedLive) else None
         # The recording is completed before its files close.
-        with Outputs(plan, rate) as outputs:
+        name = plan.path.stem if plan.path and not piped else None
+        with Outputs(plan, rate) as outputs, Keeper(separator, args, name, live.losses.lost_before) as keeper:
             try:
                 live.start(outputs if plan.path else None, piped)
                 with console:
@@ -55,8 +57,8 @@ def run(args: Namespace) -> None:
     lost = live.losses.lost_frames
     gaps = f" {lost} frames were lost, and are silent in the recording." if lost else ""
     console.say(f"Ran for {clock((separator.processor.frames + lost) / rate)}, with {live.dropouts} dropouts.{gaps}")
-    if plan.targets and not piped:
-        console.say(wrote(target.path for target in plan.targets))
+    if files := [target.path for target in plan.targets if not piped] + keeper.paths:
+        console.say(wrote(files))
     for warning in outputs.warnings:
         complain(warning)
     if live.failure:

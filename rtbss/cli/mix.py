@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import soxr
 
-from rtbss.audio.files.drafts import drafts
 from rtbss.audio.files.places import check_outputs
 from rtbss.audio.files.reader import read_whole
 from rtbss.audio.files.writer import Writer, check_format
 from rtbss.cli.messages import complain
+from rtbss.drafts import drafts
 from rtbss.errors import RtbssError
 from rtbss.evaluation import scenes
 from rtbss.samples import sane

@@ -7,10 +7,11 @@ from rtbss.audio.files.pcm import read_frames
 from rtbss.audio.files.stdout import STDOUT
 from rtbss.audio.outputs import Outputs, Plan
 from rtbss.cli.messages import complain
-from rtbss.cli.setup import channels_from, new_separator, settings_from
+from rtbss.cli.setup import channels_from, check_files, new_separator, settings_from
 from rtbss.cli.signals import interrupt_on_signals
 from rtbss.errors import RtbssError
 lazy from rtbss.audio.feed import Feed
+lazy from rtbss.cli.keeper import Keeper
 
 
 def run(args: Namespace) -> None:
@@ -26,10 +27,11 @@ def run(args: Namespace) -> None:
     )
     if os.isatty(0):
         raise RtbssError("standard input is a terminal: pipe raw PCM in, from ffmpeg, sox or arecord")
-    plan.check(args.rate, [], force=False)
+    check_files(args, plan, args.rate, [])
     interrupt_on_signals()
-    with new_separator(args.rate, settings, args.background) as separator, Outputs(plan, args.rate) as outputs:
-        feed = Feed(separator, outputs)
+    separator = new_separator(args.rate, settings, args.background, args.profile)
+    with separator, Outputs(plan, args.rate) as outputs, Keeper(separator, args, None) as keeper:
+        feed = Feed(separator, outputs, keeper.listen)
         try:
             for frames in read_frames(0, args.format, max(columns) + 1):
                 feed.push(frames[:, columns])

@@ -10,6 +10,7 @@ from rtbss.audio.feed import Feed
 from rtbss.audio.files.stdout import STDOUT
 from rtbss.audio.outputs import Outputs, Plan
 from rtbss.cli.console import Console
+from rtbss.cli.keeper import Keeper
 from rtbss.cli.messages import INTERRUPTED, complain
 from rtbss.cli.signals import stop_on_signals
 from rtbss.evaluation.truth import TrueSir
@@ -31,6 +32,7 @@ def play_through(
     title: str,
     truth: TrueSir | None,
     joiner: Joiner | None = None,
+    name: str | None = None,
 ) -> int:
     """Returns the exit status."""
     rate, stop = separator.rate, stop_on_signals(end_pipe=plan.path == STDOUT)
@@ -38,8 +40,8 @@ def play_through(
     step = block * max(1, round(rate * _PACED_SECONDS / block))
     console = Console(separator, title, args.json, plan.path == STDOUT, stop)
     console.joiner = joiner
-    with separator, Outputs(plan, rate) as outputs, console:
-        feed, started, done = Feed(separator, outputs), time.monotonic(), 0
+    with separator, Outputs(plan, rate) as outputs, Keeper(separator, args, name) as keeper, console:
+        feed, started, done = Feed(separator, outputs, keeper.listen), time.monotonic(), 0
         try:
             for frames in in_steps(pieces, step, separator.microphones):
                 done += len(frames)
@@ -65,6 +67,6 @@ def play_through(
     console.say(f"{'Stopped at' if stop.is_set() else 'Played'} {clock(done / rate)}. Last SIR estimate: {sirs} dB.")
     if truth:
         console.say(truth.summary())
-    if plan.targets and plan.path != STDOUT:
-        console.say(wrote(target.path for target in plan.targets))
+    if files := [target.path for target in plan.targets if target.path != STDOUT] + keeper.paths:
+        console.say(wrote(files))
     return INTERRUPTED if stop.is_set() and not console.quit_by_key else 0

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from rtbss.audio.files.drafts import drafts
 from rtbss.audio.files.places import check_outputs
+from rtbss.drafts import drafts
 from rtbss.errors import RtbssError, optional
 from rtbss.text import printable
 lazy from rtbss.evaluation.latency import Measurement

@@ -11,11 +11,11 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from rtbss.audio.files.drafts import discard_drafts
 from rtbss.cli.batch import jobs_from
 from rtbss.cli.messages import INTERRUPTED, complain
 from rtbss.cli.setup import announce_compiling
 from rtbss.cli.signals import interrupt_on_signals
+from rtbss.drafts import discard_drafts
 from rtbss.errors import RtbssError
 from rtbss.recording.job import Job, perform
 from rtbss.recording.outcome import Outcome

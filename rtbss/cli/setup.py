@@ -4,10 +4,14 @@ import functools
 import gc
 from argparse import Namespace
 from dataclasses import asdict, fields
+from pathlib import Path
 from typing import Any
 
 lazy from numba.core import event
 
+from rtbss.audio.files import turn_files
+from rtbss.audio.files.places import check_outputs
+from rtbss.audio.files.stdout import STDOUT
 from rtbss.audio.outputs import Plan
 from rtbss.cli.messages import complain
 from rtbss.errors import RtbssError
@@ -48,10 +52,21 @@ def plan_from(args: Namespace, microphones: int) -> Plan:
     return Plan(args.output, args.split, getattr(args, "raw", False), *shape)
 
 
-def new_separator(rate: int, settings: Settings, background: bool) -> Separator:
+def check_files(args: Namespace, plan: Plan, rate: int, inputs: list[Path]) -> None:
+    """Of a stream's: the profile is the only one that is replaced without --force."""
+    plan.check(rate, inputs, args.force)
+    others = [target.path for target in plan.targets if target.path != STDOUT]
+    if args.turns:
+        turn_files.check_name(args.turns)
+        check_outputs(others := [*others, args.turns], inputs, args.force)
+    if args.profile:
+        check_outputs([*others, args.profile], inputs, force=True)
+
+
+def new_separator(rate: int, settings: Settings, background: bool, profile: Path | None = None) -> Separator:
     announce_compiling()
 
-    separator = Separator(rate, background=background, **asdict(settings))
+    separator = Separator(rate, background=background, profile=profile, **asdict(settings))
     gc.freeze()  # a full collection would walk through all of numba, and stall every Python thread for 50 ms
     return separator
 

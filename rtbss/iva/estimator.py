@@ -96,9 +96,13 @@ class Iva:
             self.demixing = self.demixing[list(order)]
             self.rescale()
 
+    def measured_shares(self, frames: Frames) -> np.ndarray:
+        """`cancelled_shares`, for rows that have not been scaled yet."""
+        self.measure(frames)
+        return self.cancelled_shares(frames)
+
     def cancelled_shares(self, frames: Frames) -> np.ndarray:
         """For each talker, the share of the loud cells of `frames` that the other outputs cancel."""
-        self.measure(frames)
         rows = self.unit_rows[: self.compared.stop // WIDTH]
         selection = np.zeros_like(rows)
         selection[:, np.arange(len(self.references)), self.references, 0] = 1
@@ -177,15 +181,17 @@ class Iva:
         return np.ascontiguousarray(fft.rfft(folded)[..., : self.grid.bins])
 
     def demixing_on(self, grid: Grid) -> np.ndarray:
-        """The same filters, two-sided, at the bins of another window."""
-        if grid is self.grid:
-            return self.demixing.copy()
-        old = 2 * self.grid.bins
-        new = round(old * self.grid.bin_hz / grid.bin_hz)
-        response, half = fft.irfft(self.demixing, old), min(old, new) // 2
-        taps = np.zeros((*response.shape[:2], new), np.float32)
-        taps[..., :half], taps[..., -half:] = response[..., :half], response[..., -half:]
-        return fft.rfft(taps).take(np.arange(grid.bins), axis=-1, mode="clip")
+        return self.demixing.copy() if grid is self.grid else on_bins(self.demixing, self.grid.bin_hz, grid)
+
+
+def on_bins(rows: np.ndarray, bin_hz: float, grid: Grid) -> np.ndarray:
+    """The same filters, two-sided, at the bins of another window."""
+    old = 2 * rows.shape[-1]
+    new = round(old * bin_hz / grid.bin_hz)
+    response, half = fft.irfft(rows, old), min(old, new) // 2
+    taps = np.zeros((*response.shape[:2], new), np.float32)
+    taps[..., :half], taps[..., -half:] = response[..., :half], response[..., -half:]
+    return fft.rfft(taps).take(np.arange(grid.bins), axis=-1, mode="clip")
 
 
 @functools.cache

@@ -62,7 +62,7 @@ class GradientLearner:
                 covariance = self._fit.mean[:, [0, 1, 0, 1], [0, 1, 1, 0]].swapaxes(0, 1).reshape(4, -1).astype(float)
                 self._descend(uniform_filter1d(covariance, _SMOOTHED_BINS[0]))
                 self._make_candidate(covariance)
-        return _ONE_SIGNAL if self._front_end.health.sound is Sound.ONE_SIGNAL else self._playing
+        return _ONE_SIGNAL if tick.health.sound is Sound.ONE_SIGNAL else self._playing
 
     def _descend(self, covariance: np.ndarray) -> None:
         size, taps = self._timing.tick, self._segments.taps

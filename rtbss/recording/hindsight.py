@@ -49,10 +49,10 @@ class Hindsight:
         return (forward + backward[:, ::-1])[:, : kept * self.hop] / 2
 
     def finish(self, heard: np.ndarray, microphones: np.ndarray, out: np.ndarray) -> np.ndarray:
-        """Ends the hops that were decided, whose result is `out`. Returns who speaks in them (hops, outputs)."""
+        """Ends the hops that were decided, whose result is `out`. Returns their activity (hops, outputs)."""
         postfilter.finish(self.chain, self._done * self.hop, heard, microphones, out, 0, out.shape[1])
         first, self._done = self._done, self._done + out.shape[1] // self.hop
-        return postfilter.speech(self.chain, first, self._done)
+        return postfilter.chances(self.chain, first, self._done)[..., detector.ACTIVITY]
 
 
 @realtime

@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 import soxr
 
-from rtbss.audio.files.drafts import drafts
+from rtbss.audio.files import turn_files
 from rtbss.audio.files.formats import file_type
 from rtbss.audio.files.places import check_outputs
 from rtbss.audio.files.reader import Reader
 from rtbss.audio.outputs import Outputs, Plan
+from rtbss.drafts import drafts
 from rtbss.recording.outcome import Outcome
 from rtbss.recording.spool import Spool
 from rtbss.settings import check_counts
@@ -36,6 +37,7 @@ class Job:
     talkers: int | None
     suppress: bool
     report: bool
+    turns: Path | None
 
     @property
     def name(self) -> str:
@@ -49,7 +51,7 @@ class Job:
     @property
     def outputs(self) -> list[Path]:
         pages = [self.plan.path.with_suffix(".html")] if self.report and self.plan.path else []
-        return [target.path for target in self.plan.targets] + pages
+        return [target.path for target in self.plan.targets] + ([self.turns] if self.turns else []) + pages
 
 
 def perform(
@@ -85,31 +87,31 @@ def perform(
         )
         audio, separation = recording.audio, recording.separation
 
-        def write(blocks: Iterator[Block], gain: float) -> tuple[float, Timeline, Report | None]:
-            timeline, report = (
-                Timeline(rate, len(audio), job.plan.outputs),
-                Report(rate, len(audio), microphones, job.plan.outputs) if job.report else None,
-            )
+        def write(blocks: Iterator[Block], gain: float) -> tuple[float, Report | None]:
+            report = None
+            if job.report:
+                report = Report(rate, len(audio), microphones, job.plan.outputs, job.outputs[0].parent)
+                resources.callback(report.close)
             peak, done = _Peak(rate, job.plan), 0
             with Outputs(job.plan, rate, places[: len(job.plan.targets)], readers[0].chunks) as outputs:
                 for block in blocks:
                     outputs.write(block.talkers * np.float32(gain))
-                    timeline.add(block.filtered, block.speech)
                     if report:
                         report.add(block.talkers, block.microphones)
                     done += len(block.talkers)
                     peak.add(block.talkers, done == len(audio))
                     progress(_FITTING_SHARE + (1 - _FITTING_SHARE) * done / len(audio))
                 outputs.sync()
-            return peak.highest, timeline, report
+            return peak.highest, report
 
         # Only a whole result shows whether it helps, and whether it clips. Nearly always the first draft will do.
         blocks: Callable[[], Iterator[Block]] = functools.partial(recording.blocks, job.suppress)
-        peak, timeline, report = write(blocks(), 1)
+        timeline = Timeline(rate, len(audio), job.plan.outputs)
+        peak, report = write(recording.blocks(job.suppress, timeline), 1)
         (before, after), helps = separation.leak_db, separation.helps
         if separation.parts and not helps:
             blocks, after = recording.untouched, before
-            peak, timeline, report = write(blocks(), 1)
+            peak, report = write(blocks(), 1)
         gain = _HIGHEST_PEAK / peak if peak > 1 else 1
         if gain != 1:
             write(blocks(), gain)
@@ -128,8 +130,11 @@ def perform(
             own_files=apart,
             lowered_db=math.ceil(-200 * math.log10(gain)) / 10,
         )
+        turns = recording.turns() if job.turns or report else []
+        if job.turns:
+            places[len(job.plan.targets)].write_bytes(turn_files.encoded(turns, job.turns, job.sources[0].stem))
         if report:
-            page = report.page(" + ".join(path.name for path in job.sources), outcome.summary, timeline)
+            page = report.page(" + ".join(path.name for path in job.sources), outcome, timeline, turns)
             places[-1].write_text(page, encoding="utf-8", errors="replace")
     return outcome
 

@@ -1,21 +1,35 @@
 """A recording from its microphones, on whatever clocks, to the blocks of its result."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rtbss.errors import RtbssError
 from rtbss.recording.separation import Separation
+from rtbss.recording.survey import listen
+from rtbss.recording.timeline import Timeline
 from rtbss.recording.tracks import Block, Channels, Keep, Without, in_memory
 from rtbss.samples import Audio, as_frames, sane
 from rtbss.settings import check_choice, check_counts, checked_rate
 from rtbss.sync.comparison import Track
 from rtbss.sync.tracks import APART_SECONDS, Alignment
+from rtbss.talkers.layout import Layout
+from rtbss.talkers.network import load_layers
+from rtbss.talkers.turns import Turn, turns_in
 from rtbss.timing import Timing
 
 
-def separate(audio: ArrayLike, rate: int, *, talkers: int | None = None, suppress: bool = True) -> np.ndarray:
+@overload
+def separate(audio: ArrayLike, rate: int, *, return_turns: Literal[False] = False, **options: Any) -> np.ndarray: ...
+@overload
+def separate(
+    audio: ArrayLike, rate: int, *, return_turns: Literal[True], **options: Any
+) -> tuple[np.ndarray, list[Turn]]: ...
+def separate(  # type: ignore[misc]
+    audio: ArrayLike, rate: int, *, talkers: int | None = None, suppress: bool = True, return_turns: bool = False
+) -> np.ndarray | tuple[np.ndarray, list[Turn]]:
     """The talkers of a whole recording (frames, microphones), as (frames, talkers) float32 with its timing.
 
     If there is no second talker, or no leak that can be lowered, the result is the microphones.
@@ -28,7 +42,9 @@ def separate(audio: ArrayLike, rate: int, *, talkers: int | None = None, suppres
     for block in recording.blocks(suppress):
         out[done : done + len(block.talkers)] = block.talkers
         done += len(block.talkers)
-    return out if recording.separation.helps else np.ascontiguousarray(samples[:, recording.separation.references])
+    if not recording.separation.helps:
+        out = np.ascontiguousarray(samples[:, recording.separation.references])
+    return (out, recording.turns()) if return_turns else out
 
 
 class Recording:
@@ -56,16 +72,30 @@ class Recording:
                 self._without = heard = Without(heard, strangers)
         self.separation = Separation(heard, rates[0], talkers, progress)
 
-    def blocks(self, suppress: bool) -> Iterator[Block]:
-        separation = self.separation
-        if not separation.parts:
+    def blocks(self, suppress: bool, timeline: Timeline | None = None) -> Iterator[Block]:
+        if not self.separation.parts:
             return self.untouched()
+        blocks = self.separation.blocks(suppress, timeline)
         if self._channels:
-            return self._channels.with_own_timing(separation.blocks(suppress), separation.references, self._hop)
-        return self._without.put_back(separation.blocks(suppress)) if self._without else separation.blocks(suppress)
+            return self._channels.with_own_timing(blocks, self.separation.references)
+        return self._without.put_back(blocks) if self._without else blocks
 
     def untouched(self) -> Iterator[Block]:
         references, size = self.separation.references, 1024 * self._hop
         for start in range(0, len(self.audio), size):
             heard = self.audio[start : start + size]
-            yield Block(heard[:, references], heard, heard[:, references], np.zeros((0, len(references)), bool))
+            yield Block(heard[:, references], heard)
+
+    def turns(self) -> list[Turn]:
+        """With the result's timing, once `blocks` has ended."""
+        activity, rate, references = self.separation.activity, self.separation.rate, self.separation.references
+        if self._without:  # the separation has not heard those tracks
+            everyone, strangers = Layout.whole(len(references), len(references)), self._without.channels
+            hearing = listen(self.audio, rate, everyone, load_layers(), lambda _: None)
+            activity[:, strangers] = hearing.activity(self._hop, len(self.audio))[:, strangers]
+        turns = turns_in(activity, self._hop / rate, len(self.separation.audio) / rate)
+        if channels := self._channels:
+            turns = [
+                Turn(k, *(round(channels.own_time(references[k], time), 6) for time in times)) for k, *times in turns
+            ]
+        return sorted(turns, key=lambda turn: turn.start)

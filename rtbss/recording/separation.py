@@ -14,7 +14,8 @@ from rtbss.iva.estimator import Iva
 from rtbss.methods import kma
 from rtbss.recording.hindsight import AHEAD_HOPS, Hindsight
 from rtbss.recording.outcome import LEAST_GAIN_DB
-from rtbss.recording.survey import Excerpt, Section, survey
+from rtbss.recording.survey import Excerpt, Section, listen, sections_of
+from rtbss.recording.timeline import Timeline
 from rtbss.recording.tracks import Block
 from rtbss.recording.whole import Guide, fit_whole
 from rtbss.runtime.jit import realtime
@@ -61,7 +62,9 @@ class Separation:
         self.heard = [False] * self.outputs  # likewise: which tracks have a talker
         self._fits: dict[Layout, Iva] = {}  # the latest of each
         layout = Layout.whole(microphones, self.outputs)
-        for section in survey(audio, rate, layout, self._layers, lambda share: progress(share * _SURVEY_SHARE)):
+        hearing = listen(audio, rate, layout, self._layers, lambda share: progress(share * _SURVEY_SHARE))
+        self.activity = hearing.activity(self._hop, len(audio))  # until `blocks` knows better
+        for section in sections_of(hearing):
             self.parts.append(self._fit(section))
             progress(_SURVEY_SHARE + (1 - _SURVEY_SHARE) * section.start / len(audio))
 
@@ -118,7 +121,7 @@ class Separation:
         steps = np.arange(len(piece), dtype=np.float32)
         return piece * np.minimum(np.minimum(steps, steps[::-1]) / (_FADE_SECONDS * self.rate), 1)[:, None]
 
-    def blocks(self, suppress: bool) -> Iterator[Block]:
+    def blocks(self, suppress: bool, timeline: Timeline | None = None) -> Iterator[Block]:
         """From the start to the end, if there are `parts`."""
         hindsight, hop = Hindsight(self.rate, self.outputs, self._layers, _BLOCK_HOPS + AHEAD_HOPS), self._hop
         for part, start, frames in self._spans(hop):
@@ -129,8 +132,11 @@ class Separation:
             hindsight.take_in(own, filtered, part.evidence)
             hindsight.decide(on=not part.final)
             talkers = hindsight.blended(own, filtered) if suppress else filtered[:, : -AHEAD_HOPS * hop].copy()
-            speech = hindsight.finish(heard, own, talkers)
-            yield Block(talkers.T[:frames], heard.T[:frames], filtered.T[:frames], speech)
+            activity = hindsight.finish(heard, own, talkers)
+            self.activity[start // hop :][: len(activity)] = activity
+            if timeline:
+                timeline.add(filtered.T[:frames], self.activity)
+            yield Block(talkers.T[:frames], heard.T[:frames])
         self.leak_db, self.heard = leak_db(hindsight.chain.meter), hindsight.chain.meter.talkers.tolist()
 
     def _spans(self, hop: int) -> Iterator[tuple[Part, int, int]]:

@@ -44,14 +44,25 @@ class Section(NamedTuple):
     excerpts: list[Excerpt]  # to fit its filters to
 
 
-def survey(audio: Audio, rate: int, first: Layout, layers: Layers, progress: Callable[[float], None]) -> list[Section]:
+class Hearing(NamedTuple):
+    chances: np.ndarray  # (ticks, hops, talkers, 2): the detector's
+    usable: np.ndarray  # (ticks,)
+    layouts: list[Layout]  # for each tick
+    talkers: int  # that were met
+    tick: float  # in frames of the recording
+
+    def activity(self, hop: int, frames: int) -> np.ndarray:
+        """(hops, talkers), for the recording's own hops."""
+        own = self.chances[..., ACTIVITY].reshape(-1, self.chances.shape[2]).astype(np.float16)
+        return own.take((np.arange(0, frames, hop) * (TICK_HOPS / self.tick)).astype(int), axis=0, mode="clip")
+
+
+def sections_of(hearing: Hearing) -> list[Section]:
     """Sections that cover the recording, or none if it has no second talker."""
-    own_rate = min(rate, _RATE)
-    timing = Timing(own_rate, own_rate // 250, _THRIFT, hasty=False)
-    told, usable, layouts, talkers = _listen(audio, rate, timing, first, layers, progress)
+    told, usable, layouts, talkers, tick = hearing
     if talkers < 2:
         return []
-    activity, tick = told[..., ACTIVITY].mean(1) * usable[:, None], timing.tick * rate / own_rate
+    activity = told[..., ACTIVITY].mean(1) * usable[:, None]
     spoken = guidance.heard(activity)
     forgotten = guidance.forgotten(activity, told[:, -1, :, STALENESS])
     seats = np.transpose([_seats(*columns) for columns in zip(activity.T, forgotten.T, strict=True)])
@@ -74,10 +85,8 @@ def survey(audio: Audio, rate: int, first: Layout, layers: Layers, progress: Cal
     return sections
 
 
-def _listen(
-    audio: Audio, rate: int, timing: Timing, first: Layout, layers: Layers, progress: Callable[[float], None]
-) -> tuple[np.ndarray, np.ndarray, list[Layout], int]:
-    """The detector's chances (ticks, hops, talkers, 2), which ticks are usable, their layouts, and the talkers met."""
+def listen(audio: Audio, rate: int, first: Layout, layers: Layers, progress: Callable[[float], None]) -> Hearing:
+    timing = Timing(min(rate, _RATE), min(rate, _RATE) // 250, _THRIFT, hasty=False)
     settings = Settings(suppress=False, microphones=first.microphones, talkers=len(first.references))
     processor = Processor(timing, settings, layers)
     updater, resampler = (
@@ -104,7 +113,8 @@ def _listen(
         progress(start / len(audio))
     usable = np.convolve([*faulty, False], np.ones(3))[1:-2] == 0  # nor are the ticks in which a fault comes and goes
     talkers = processor.playing.count(processor.state.postfilter.meter.talkers)
-    return np.array(told, np.float32).reshape(-1, TICK_HOPS, settings.outputs, 2), usable, layouts, talkers
+    heard = np.array(told, np.float32).reshape(-1, TICK_HOPS, settings.outputs, 2)
+    return Hearing(heard, usable, layouts, talkers, timing.tick * rate / timing.rate)
 
 
 def _seats(activity: np.ndarray, forgotten: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Who speaks when, and the blind SIR, along a separated recording."""
+"""The blind SIR along a separated recording."""
 
 import numpy as np
 
@@ -18,23 +18,17 @@ class Timeline:
         self._window = min(_WINDOW_HOPS, frames // self._hop) * self._hop
         self._stride = max(self._window, frames // self._hop // _MOST_WINDOWS * self._hop)
         self._held, self._start, self._done = np.zeros((0, outputs), np.float32), 0, 0
-        self.speech = np.zeros((-(-frames // self._hop), outputs), bool)  # for each hop
 
     @property
     def stride_seconds(self) -> float:
         return self._stride / self._rate
 
-    @property
-    def hop_seconds(self) -> float:
-        return self._hop / self._rate
-
-    def add(self, filtered: np.ndarray, speech: np.ndarray) -> None:
-        """Takes the next block."""
-        self.speech[self._done // self._hop :][: len(speech)] = speech
+    def add(self, filtered: np.ndarray, activity: np.ndarray) -> None:
+        """Takes the next block, and the `activity` (hops, outputs) of the whole."""
         self._held = np.concatenate([self._held, filtered[max(0, self._start - self._done) :]])
         self._done += len(filtered)
         while len(self._held) >= self._window >= _LEAST_HOPS * self._hop:
-            during = self.speech[self._start // self._hop : (self._start + self._window) // self._hop]
+            during = activity[self._start // self._hop : (self._start + self._window) // self._hop] > 0.5
             self.seconds.append(self._start / self._rate)
             self.sir_db.append(meters.sir_db(meters.band_powers(self._held[: self._window], self._rate), during))
             self._held, self._start = self._held[self._stride :], self._start + self._stride

@@ -16,8 +16,6 @@ Keep = Callable[[Iterable[np.ndarray], int], Audio]  # stores pieces with so man
 class Block(NamedTuple):
     talkers: np.ndarray  # (frames, outputs)
     microphones: np.ndarray  # (frames, microphones)
-    filtered: np.ndarray  # the talkers before the gains
-    speech: np.ndarray  # (hops, outputs): who speaks
 
 
 def in_memory(pieces: Iterable[np.ndarray], channels: int) -> Audio:
@@ -33,45 +31,37 @@ class Channels:
         self._whole = self.alignment.from_the_earliest()
         self.aligned = keep(self._whole.pieces(), len(self._whole.tracks)) if self.alignment.needed else audio
 
-    def with_own_timing(self, blocks: Iterator[Block], references: list[int], hop: int) -> Iterator[Block]:
+    def with_own_timing(self, blocks: Iterator[Block], references: list[int]) -> Iterator[Block]:
         """From the `blocks` of the aligned channels. Each output gets back the timing of its microphone."""
         if not self.alignment.needed:
             yield from blocks
             return
-        count, heard, done = len(references), [], 0
-
-        def pieces() -> Iterator[np.ndarray]:
-            for block in blocks:
-                heard.append(block.speech)
-                yield np.hstack([block.talkers, block.filtered])
-
-        kept, clocks = self._keep(pieces(), 2 * count), self._whole.clocks
-        speech, lead = np.concatenate(heard), round(clocks[0].time_of(0) * self._rate)
+        kept, done = self._keep((block.talkers for block in blocks), len(references)), 0
         columns = [
-            retimed(Track(kept, self._rate, k), clocks[m].inverse(), self._rate, len(self._audio))
+            retimed(Track(kept, self._rate, k), self._whole.clocks[m].inverse(), self._rate, len(self._audio))
             for k, m in enumerate(references)
         ]
         for talkers in map(np.column_stack, zip(*columns, strict=True)):
             start, done = done, done + len(talkers)
-            filtered, hops = (
-                kept[lead + start : lead + done][:, count:],
-                speech[lead // hop :][start // hop : done // hop],
-            )
-            yield Block(talkers, self._audio[start:done], filtered, hops)
+            yield Block(talkers, self._audio[start:done])
+
+    def own_time(self, microphone: int, seconds: float) -> float:
+        """Where a moment of the aligned channels lies in that one."""
+        return float(np.clip(self._whole.clocks[microphone].place(seconds), 0, len(self._audio) / self._rate))
 
 
 class Without:
     """Audio in which some channels are silent."""
 
     def __init__(self, audio: Audio, channels: list[int]) -> None:
-        self._audio, self._channels = audio, channels
+        self._audio, self.channels = audio, channels
 
     def __len__(self) -> int:
         return len(self._audio)
 
     def __getitem__(self, part: slice) -> np.ndarray:
         frames = self._audio[part].copy()
-        frames[:, self._channels] = 0
+        frames[:, self.channels] = 0
         return frames
 
     def put_back(self, blocks: Iterator[Block]) -> Iterator[Block]:
@@ -79,5 +69,5 @@ class Without:
         done = 0
         for block in blocks:
             heard, done = self._audio[done : done + len(block.talkers)], done + len(block.talkers)
-            block.talkers[:, self._channels] = heard[:, self._channels]
+            block.talkers[:, self.channels] = heard[:, self.channels]
             yield block._replace(microphones=heard)

@@ -9,16 +9,23 @@ from rtbss.stream.kma_candidate import KmaCandidate
 from rtbss.talkers.front_end import FrontEnd, Tick
 from rtbss.talkers.health import Sound
 from rtbss.talkers.layout import Layout
+from rtbss.talkers.profile import Seating
+from rtbss.talkers.recall import Recall
 from rtbss.talkers.room_model import RoomModel
 from rtbss.talkers.tuning import TUNING
 from rtbss.timing import WINDOW_TICKS, Timing
 
+_SEATING_BLOCKS = 30  # between copies of a settled fit
+
 
 class Learner:
-    def __init__(self, timing: Timing, method: str, layout: Layout) -> None:
+    def __init__(self, timing: Timing, method: str, layout: Layout, seating: Seating | None = None) -> None:
         self.method = method  # may be changed between ticks
-        self.layout = layout
-        self.model = RoomModel(timing, layout.microphones, layout.references)
+        self.seating = seating  # the latest that is worth remembering
+        self.layout = layout = seating.layout if seating else layout
+        self.model = RoomModel(timing, len(layout.channels), layout.own_references)
+        self._seating_due = 0  # the number of a block
+        self._recall = Recall(seating, timing) if seating else None
         self._timing, self._kma = timing, KmaCandidate(timing)
         self._front_end = FrontEnd(timing, layout.microphones, WINDOW_TICKS)
         self._fitted = self._chosen = layout.untouched()
@@ -28,17 +35,24 @@ class Learner:
     def state(self) -> str:
         return self._front_end.state(self._chosen.separates)
 
+    @property
+    def recalled(self) -> Candidate | None:
+        """The filters of a profile, while they hold and nothing better has been learned."""
+        return self._recall.candidate if self._recall and self.method != "kma" else None
+
     def tick(self, tick: Tick, playing: Candidate) -> Candidate:
         """Talkers keep the outputs that `playing` gives them."""
-        block, health = self._front_end.take(tick), self._front_end.health
+        block, health = self._front_end.take(tick), tick.health
         if (layout := self.layout.around(health.faults)) != self.layout:
             self._change_channels(layout)
-            playing = self._fitted
+            playing = self.recalled or self._fitted
         if block:
             activity = tick.activity.mean(0)
             moved = self._follow_loudest(health.powers, activity)
             fitted = self.layout.fitted
             self.model.learn(block.of(self.layout.channels), activity[fitted], tick.staleness[fitted])
+            if self._recall and not self._recall.holds(block, activity):
+                self._recall, playing = None, self._fitted
             newcomer = self._fitted.method == LONE and tick.talkers > 1
             if self.model.due or moved or newcomer or playing.method == GRADIENT:
                 self._fitted = self._fit(playing)
@@ -76,19 +90,21 @@ class Learner:
     def _fit(self, playing: Candidate) -> Candidate:
         model, layout, timing, tones = self.model, self.layout, self._timing, self._front_end.hum.tones
         inherited = playing.separates and playing.method != "complexity"
-        filters = without_tones(model.update(playing.filters if inherited else None), tones, timing.rate, timing.taps)
-        arrivals = model.fit.arrivals()
-        return Candidate(
-            "complexity" if self._front_end.talkers > 1 else LONE,
-            layout.widened(filters, timing.delay),
-            layout.references,
-            layout.for_all(model.evidence),
-            hum=bool(tones),
-            arrivals=arrivals._replace(cross=layout.for_all(arrivals.cross)),
+        filters = without_tones(
+            model.update(layout.narrowed(playing.filters) if inherited else None), tones, timing.rate, timing.taps
         )
+        if self._recall and self._recall.is_overtaken(layout.for_all(model.evidence)):
+            self._recall = None
+        if not self._recall and (blocks := self._front_end.blocks) >= self._seating_due and model.is_sound:
+            self.seating = Seating.of(model.fit, model.frames(), layout, model.evidence)
+            self._seating_due = blocks + min(blocks // 5, _SEATING_BLOCKS)
+        method = "complexity" if self._front_end.talkers > 1 else LONE
+        return layout.candidate(method, filters, timing.delay, model.fit.arrivals(), model.evidence, bool(tones))
 
     def _choose(self, playing: Candidate) -> Candidate:
         if self.method == "kma" or (self.method == "auto" and self._kma.wins):
             return self._kma.candidate
+        if self.recalled:
+            return self.recalled
         inherited = playing.separates and playing.method != "complexity"
         return playing if inherited and self.model.evidence.mean() < TUNING.ready else self._fitted

@@ -12,7 +12,7 @@ import numpy as np
 from rtbss.dsp import gains, limiter
 from rtbss.dsp.filterbank import new_bank
 from rtbss.runtime.jit import inlined, realtime
-from rtbss.talkers import detector, features, leak, network
+from rtbss.talkers import detector, features, leak, network, turns
 from rtbss.timing import TICK_HOPS, Timing
 
 _TOLD_HOPS = 1024  # outlasts the ring of input
@@ -26,6 +26,7 @@ class Postfilter(NamedTuple):
     gains: gains.Gains
     limiter: limiter.Limiter
     meter: leak.LeakMeter
+    turns: turns.Turns
     met: np.ndarray  # (hops, outputs): a ring of the meter's `talkers`
     hops_on: np.ndarray  # (1,): for which the gains must still run
 
@@ -39,6 +40,7 @@ def new_postfilter(timing: Timing, outputs: int, layers: network.Layers, span_ho
         gains=gains.new_gains(timing.rate, timing.hop, outputs, 1 if span_hops else _GLIDE),
         limiter=limiter.new_limiter(timing.rate, outputs),
         meter=leak.new_meter(outputs, np.inf if span_hops else _METERED_HOPS),
+        turns=turns.new_turns(outputs),
         met=np.zeros((told_hops, outputs), bool),
         hops_on=np.zeros(1, np.int64),
     )
@@ -67,9 +69,17 @@ def stream(
             gains.apply(state.gains, microphones, out, done, piece, offset)
         finish(state, now, heard, microphones, out, done, done + piece)
         if offset + piece == hop:
+            _tell(state, (now + done) // hop)
             gains.aim(state.gains, state.detector.wanted, on)
             state.hops_on[0] = TICK_HOPS if on else max(state.hops_on[0] - 1, 0)
         done += piece
+
+
+@inlined
+def _tell(state: Postfilter, hop: int) -> None:
+    told = state.detector.chances
+    turns.end_hop(state.turns, hop, told[hop % len(told), :, detector.ACTIVITY])
+    turns.meet(state.turns, hop, state.meter.talkers)
 
 
 @realtime

@@ -23,6 +23,7 @@ from rtbss.settings import Settings
 from rtbss.stream import postfilter, switches
 from rtbss.talkers.layout import Layout
 from rtbss.talkers.network import Layers, load_layers
+from rtbss.talkers.profile import Profile
 from rtbss.timing import Timing
 
 SLOTS = 3  # playing, fading out, and being written
@@ -95,7 +96,9 @@ def _kind(candidate: Candidate, settings: Settings) -> int:
     return FOLLOW_KMA_SWAPPED if candidate.swapped else FOLLOW_KMA
 
 
-def _new_state(timing: Timing, settings: Settings, ring_frames: int, layers: Layers) -> State:
+def _new_state(
+    timing: Timing, settings: Settings, ring_frames: int, layers: Layers, profile: Profile | None = None
+) -> State:
     size, microphones, outputs, first = (
         timing.partition,
         settings.microphones,
@@ -114,6 +117,11 @@ def _new_state(timing: Timing, settings: Settings, ring_frames: int, layers: Lay
         answered=counter(),
         late=counter(),
     )
+    chain, learner = postfilter.new_postfilter(timing, outputs, layers), kma.new_kma(timing.rate, settings)
+    if profile:
+        chain.turns.order[:] = profile.order
+        if settings.initial is None and settings.preset != "paper":
+            learner.weights[:] = profile.kma
     return State(
         delay=timing.delay,
         tick=timing.tick,
@@ -125,12 +133,12 @@ def _new_state(timing: Timing, settings: Settings, ring_frames: int, layers: Lay
         separated=ring.new_ring(ring_frames, outputs),
         frozen=counter(),
         forgotten=counter(),
-        kma=kma.new_kma(timing.rate, settings),
+        kma=learner,
         kma_log=np.zeros((_KMA_LOG_TICKS, 2, 2)),
         convolver=convolver.new_convolver(size, (outputs, microphones, timing.taps), SLOTS),
         notches=hum.new_notches(timing.rate, outputs),
-        postfilter=postfilter.new_postfilter(timing, outputs, layers),
-        switches=switches.new_switches(timing.rate, outputs),
+        postfilter=chain,
+        switches=switches.new_switches(timing.rate, chain.turns.order),
         mailbox=mailbox,
         scratch=Scratch._make(
             [*np.zeros((2, microphones, size), "f"), *np.zeros((5, outputs, size), "f"), np.zeros((4, size))]
@@ -279,9 +287,11 @@ def _end_partition(state: State, now: int) -> None:
 class Processor:
     """The path's state, and its side that other threads use."""
 
-    def __init__(self, timing: Timing, settings: Settings, layers: Layers | None = None) -> None:
+    def __init__(
+        self, timing: Timing, settings: Settings, layers: Layers | None = None, profile: Profile | None = None
+    ) -> None:
         self.timing, self._settings = timing, settings
-        self.state = _new_state(timing, settings, _RING_SECONDS * timing.rate, layers or load_layers())
+        self.state = _new_state(timing, settings, _RING_SECONDS * timing.rate, layers or load_layers(), profile)
         self._pinned = Pinned(self.state)
         self.address = self._pinned.address
         self._candidates = [_first_candidate(settings)] * SLOTS

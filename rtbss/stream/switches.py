@@ -20,9 +20,10 @@ class Switches(NamedTuple):
     bypass: np.ndarray
 
 
-def new_switches(rate: int, outputs: int) -> Switches:
-    wanted = np.arange(outputs, dtype=np.int64), np.zeros(outputs, bool), np.zeros(1, bool)
-    return Switches(1 / (_GLIDE_SECONDS * rate), *wanted, np.eye(outputs), np.zeros(outputs), np.zeros(1))
+def new_switches(rate: int, order: np.ndarray) -> Switches:
+    outputs = len(order)
+    wanted = order, np.zeros(outputs, bool), np.zeros(1, bool)
+    return Switches(1 / (_GLIDE_SECONDS * rate), *wanted, np.eye(outputs)[order], np.zeros(outputs), np.zeros(1))
 
 
 @inlined

@@ -17,8 +17,11 @@ from rtbss.stream.learner import Learner
 from rtbss.stream.postfilter import chances
 from rtbss.stream.processor import Processor
 from rtbss.talkers.detector import ACTIVITY, STALENESS
+from rtbss.talkers.fault_log import FaultLog
 from rtbss.talkers.front_end import Tick
+from rtbss.talkers.health import Health
 from rtbss.talkers.layout import Layout
+from rtbss.talkers.profile import Seating
 from rtbss.timing import TICK_HOPS, Timing
 
 _POLL_SECONDS = 0.005  # the audio thread may not signal, so the updater looks
@@ -42,13 +45,15 @@ _OTHER_LEARNERS: dict[str, Callable[[Timing], Method]] = {"complexity-gradient":
 class Updater:
     """Other threads may set `method` and `forget`; both take effect at the next tick."""
 
-    def __init__(self, processor: Processor, settings: Settings) -> None:
+    def __init__(self, processor: Processor, settings: Settings, seating: Seating | None = None) -> None:
         self.method = settings.method
         self.forget = False
         self.failure: str | None = None  # why learning has stopped
         self.seconds: deque[float] = deque(maxlen=_TIMED_TICKS)  # of processor time, for each recent tick
         self._processor, self._settings = processor, settings
         self._layout = Layout.whole(settings.microphones, settings.outputs)
+        self._health, self.faults = Health(settings.microphones), FaultLog(settings.microphones)
+        self._remembered = seating
         self._done = 0  # ticks
         self._restart = False
         self._forgotten_at = -_FORGETTING_TICKS  # the tick
@@ -56,6 +61,15 @@ class Updater:
         self.learner: Method | None = None
         self._learners: dict[object, Method] = {}  # those not in use wait, with what they have learned
         self._choose_learner()
+        if isinstance(self.learner, Learner) and (recalled := self.learner.recalled):
+            self._candidate = recalled
+            processor.post(recalled, 0, settings.suppresses(self.method))
+
+    @property
+    def seating(self) -> Seating | None:
+        """The best that is known of the room."""
+        learner = self._learners.get(None)
+        return learner.seating if isinstance(learner, Learner) else self._remembered
 
     @property
     def idle(self) -> bool:
@@ -79,6 +93,7 @@ class Updater:
             self.forget, self._forgotten_at, self.learner = False, self._done, None
             self._candidate = self._layout.untouched()
             self._learners.clear()
+            self._health, self._remembered = Health(self._layout.microphones), None
             self._restart = True
             return
         if self._restart:  # a tick later, once KMA has been faded out
@@ -88,9 +103,9 @@ class Updater:
         if self.learner is None:
             self._candidate = KMA
         elif (
-            not observe(state.frozen)
-            and self._done >= self._forgotten_at + _FORGETTING_TICKS
+            self._done >= self._forgotten_at + _FORGETTING_TICKS
             and (tick := self._read_tick())
+            and not observe(state.frozen)
         ):
             playing = self._candidate
             if playing is KMA:
@@ -104,10 +119,13 @@ class Updater:
         frames = ring.read(state.heard, stop - state.tick, stop)
         if frames is None:
             return None
+        self._health.judge(frames)
+        self.faults.follow(self._health, self._done * state.tick)
         told = chances(state.postfilter, (self._done - 1) * TICK_HOPS, self._done * TICK_HOPS)
         met = state.postfilter.met[(self._done * TICK_HOPS - 1) % len(state.postfilter.met)]
         return Tick(
             frames,
+            self._health,
             told[..., ACTIVITY],
             told[-1, :, STALENESS],
             self._candidate.count(met),
@@ -119,7 +137,7 @@ class Updater:
         if method != "kma" or self._learners:
             kind = _OTHER_LEARNERS.get(method)
             if kind not in self._learners:
-                self._learners[kind] = kind(timing) if kind else Learner(timing, method, self._layout)
+                self._learners[kind] = kind(timing) if kind else Learner(timing, method, self._layout, self._remembered)
             self.learner = self._learners[kind]
         if isinstance(self.learner, Learner):
             self.learner.method = method

@@ -149,7 +149,7 @@ def _fitted(follower: Follower) -> Clock:
         ]
     )
     scatter = max(1.5 * np.median(abs(lags - np.interp(times, knots, smooth))), FIRST_SCATTER / len(times) ** 1.5)
-    change, (drift, error) = np.ptp(smooth), _drift_within_turns(follower)
+    change, (drift, error) = float(np.ptp(smooth)), _drift_within_turns(follower)
     still = change < max(_STILL_SCATTERS * scatter, _STILL_SECONDS, _STILL_DRIFT * np.ptp(times))
     sure = change > _SURE_SECONDS or abs(drift) > _STILL_SCATTERS * error
     if still or not (sure or (len(times) > _SURE_POINTS and change > _SURE_SCATTERS * scatter)):

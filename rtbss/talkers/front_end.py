@@ -18,6 +18,7 @@ class Tick(NamedTuple):
     """What a learner is given."""
 
     frames: np.ndarray  # (frames, microphones)
+    health: Health  # which has judged them
     activity: np.ndarray  # (hops, talkers): the detector's chance that each speaks
     staleness: np.ndarray  # (talkers,): the share of each one's model that it finds out of date
     talkers: int  # how many have been met
@@ -27,15 +28,15 @@ class Tick(NamedTuple):
 class FrontEnd:
     def __init__(self, timing: Timing, microphones: int, ticks: int) -> None:
         """Each block reaches back that many `ticks`."""
-        self.hum, self.health = HumFilter(timing.rate, microphones), Health(microphones)
+        self.hum, self.sound = HumFilter(timing.rate, microphones), Sound.USABLE
         self._silence = np.zeros((microphones, timing.tick), np.float32)
         self._ticks = (self._silence,) * ticks
         self.blocks = self.talkers = 0
         self._energies: deque[float] = deque(maxlen=_LEVEL_TICKS)
 
     def take(self, tick: Tick) -> SpeechBlock | None:
-        usable, self.talkers = self.health.judge(tick.frames) is Sound.USABLE, tick.talkers
-        if not usable:
+        self.sound, self.talkers = tick.health.sound, tick.talkers
+        if not (usable := self.sound is Sound.USABLE):
             self.hum.skip(len(tick.frames))
         self._ticks = (*self._ticks[1:], self.hum.clean(tick.frames) if usable else self._silence)
         if not usable or tick.activity.mean(0).max() < TUNING.least_activity:
@@ -45,7 +46,7 @@ class FrontEnd:
         return SpeechBlock(self.blocks, self._ticks, max(self._energies) + 1e-30)
 
     def state(self, separating: bool) -> str:
-        if self.health.sound is Sound.ONE_SIGNAL:
+        if self.sound is Sound.ONE_SIGNAL:
             return "one signal"
         if self.talkers > 1:
             return "separating" if separating else "learning"

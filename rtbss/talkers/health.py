@@ -10,6 +10,7 @@ from rtbss.runtime.jit import realtime
 from rtbss.runtime.simd import WIDTH, load, spread, total
 
 PIECES = 4  # to a tick: 32 ms each, over which noise is steady and speech is not
+LASTING_TICKS = 6  # for which a fault must hold, before users are told
 _TICKS = 3
 _STEADY = 2.0  # loudest piece over quietest. Hiss, fans and hum stay under 3 dB; speech nearly never does
 _LIVELY = 300.0  # on another channel meanwhile: any bleed would have shown
@@ -41,6 +42,7 @@ class Health:
     def __init__(self, channels: int) -> None:
         self.faults = [Fault.NONE] * channels
         self.sound = Sound.USABLE
+        self.clipped = [False] * channels
         self.powers = np.zeros(channels)  # in the last tick
         self._pieces = np.zeros((0, channels))  # their powers
         self._products = np.zeros((channels, channels))  # over the last second of sound
@@ -54,7 +56,7 @@ class Health:
         _change_products(block, latest)
         products = latest.sum(0)
         self._pieces = np.concatenate([self._pieces[-(_TICKS - 1) * PIECES :], latest.diagonal(0, 1, 2)])
-        self.powers = products.diagonal()
+        self.powers, self.clipped = products.diagonal(), [False] * len(block)
         if not self.powers.any():
             self.sound = Sound.USABLE
             return self.sound
@@ -64,7 +66,8 @@ class Health:
         if len(usable) < 2:
             self.sound = Sound.ONE_SIGNAL
         elif np.count_nonzero(swings[usable] > _STEADY) > 1:
-            spoiled = self._is_bang(block) or any(is_clipped(block[m]) for m in usable)
+            self.clipped = [m in usable and is_clipped(block[m]) for m in range(len(block))]
+            spoiled = self._is_bang(block) or any(self.clipped)
             self.sound = Sound.SPOILED if spoiled or self.sound is Sound.ONE_SIGNAL else Sound.USABLE
         elif self.sound is not Sound.ONE_SIGNAL:
             self.sound = Sound.USABLE

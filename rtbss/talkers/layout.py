@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtbss.candidate import NO_MICROPHONE, Candidate, untouched
+from rtbss.candidate import NO_MICROPHONE, Arrivals, Candidate, untouched
 from rtbss.talkers.health import Fault
 
 
@@ -56,6 +56,17 @@ class Layout(NamedTuple):
         widened = np.zeros((len(self.references), *values.shape[1:]), values.dtype)
         widened[self.fitted] = values
         return widened
+
+    def candidate(
+        self, method: str, filters: np.ndarray, delay: int, arrivals: Arrivals, evidence: np.ndarray, hum: bool = False
+    ) -> Candidate:
+        """From what a fit gives."""
+        filters, arrivals = self.widened(filters, delay), arrivals._replace(cross=self.for_all(arrivals.cross))
+        return Candidate(method, filters, self.references, self.for_all(evidence), hum=hum, arrivals=arrivals)
+
+    def narrowed(self, filters: np.ndarray) -> np.ndarray:
+        """The part of a candidate's filters that a fit knows of."""
+        return filters[np.ix_(self.fitted, self.channels)]
 
     def widened(self, filters: np.ndarray, delay: int) -> np.ndarray:
         """A fit's filters, for all outputs and microphones."""

@@ -80,9 +80,9 @@ class RoomModel:
         old, new = np.flatnonzero(ages >= self._balance.turning_ticks.stop)[::4], np.flatnonzero(ages < 2)
         if change is None or not len(old):
             return False
-        before = trial.cancelled_shares(Frames(*(part[old] for part in frames))).sum()
+        before = trial.measured_shares(Frames(*(part[old] for part in frames))).sum()
         trial.demixing = with_gains(trial.demixing, change)
-        return bool(trial.cancelled_shares(Frames(*(part[new] for part in frames))).sum() >= TUNING.restored * before)
+        return bool(trial.measured_shares(Frames(*(part[new] for part in frames))).sum() >= TUNING.restored * before)
 
     def _regain(self, number: int) -> None:
         """Brings what is known to the microphones' new gains, and drops the blocks in which they changed."""
@@ -97,6 +97,11 @@ class RoomModel:
             self._frame(self.fit.on(self.fit.grid), blocks)
             self._fresh += self.evidence
             self._forget_seats()
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether the fit knows two talkers, and is in the midst of no change."""
+        return _runner_up(self._held) > TUNING.ready and not self._relearning and not self._balance.ticks
 
     @property
     def due(self) -> bool:

@@ -38,6 +38,6 @@ class Seats:
         """Finds who has `stayed` in `frames`, and returns the old rows on their grid, which is that of `like`."""
         if self.fit is None or self.fit.grid is not like.grid:
             self.fit = (self.fit or like).on(like.grid)
-        shares = self.fit.cancelled_shares(frames)
+        shares = self.fit.measured_shares(frames)
         self.stayed = self._evidence * (shares > max(shares.min(), TUNING.staying))
         return self.fit

@@ -37,6 +37,9 @@ class Tuning:
     restored: float = 0.6  # share of the cells that the rows used to cancel, which undoing a knob must bring back
     nearer: float = 4.0  # times the power at any output's microphone, for a spare one to take over
     ready: float = 8.0  # evidence with which our filters take over from another method's
+    recognized: float = 0.45  # share of what they used to, that a profile's rows cancel if they fit whoever speaks
+    misses: float = 2.0  # ticks of speech in which they cancel none, after which they are dropped
+    relearned: float = 100.0  # evidence with which a new fit takes over from them
 
 
 TUNING = Tuning()

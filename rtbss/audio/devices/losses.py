@@ -1,5 +1,6 @@
 """Finds, in the callback's log, where a device lost frames and how many."""
 
+import bisect
 from collections import deque
 
 import numpy as np
@@ -21,6 +22,7 @@ class Losses:
         self.gaps: deque[tuple[int, int]] = deque()  # before which frame, and how many frames; the recorder pops them
         self.settled = 0  # no gap will yet be found before this frame
         self._rate = rate
+        self._totals = [(0, 0)]  # before which frame, and how many frames in all
         self._calls = np.zeros(0, CALL)
         self._stream_start = 0
 
@@ -64,3 +66,7 @@ class Losses:
     def _add_gap(self, frame: int, frames: int) -> None:
         self.gaps.append((frame, frames))
         self.lost_frames += frames
+        self._totals.append((frame, self.lost_frames))
+
+    def lost_before(self, frame: int) -> int:
+        return self._totals[bisect.bisect(self._totals, frame, key=lambda total: total[0]) - 1][1]

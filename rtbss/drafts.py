@@ -37,6 +37,17 @@ def drafts(paths: Sequence[Path]) -> Iterator[list[Path]]:
         _unfinished.difference_update(made)
 
 
+def write_whole(path: Path, data: bytes) -> None:
+    """At any moment, even after a power cut, the file has the old contents or the new."""
+    try:
+        with drafts([Path(os.path.realpath(path))]) as (draft,), draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        raise RtbssError(f"cannot write {path}: {error.strerror}: check the disk, or choose another place") from None
+
+
 def discard_drafts() -> None:
     """For a process that ends without waiting for its threads."""
     _remove(list(_unfinished))

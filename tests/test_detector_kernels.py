@@ -71,7 +71,7 @@ def most_of_others(values):
 
 def test_features():
     x = np.ascontiguousarray(scenes.conversation("array", 3, 3).mixture[RATE : RATE + 40 * 128].T)
-    y, bank, hindsight = x - 0.6 * x[::-1], new_bank(RATE), Hindsight(RATE, 3, network.load_layers(), 40)
+    y, bank, hindsight = x - 0.6 * x[::-1], new_bank(RATE), Hindsight(RATE, 3, network.layers_for(3), 40)
     hindsight.take_in(x, y, np.array([3.0, 7.0, 0.0]))
     found = (
         hindsight.chain.detector.recent.features[..., : KINDS * BANDS]
@@ -110,7 +110,7 @@ def think(state, features, summaries, live, hindsight):
 
 @pytest.mark.parametrize("outputs", [2, 3, 8])
 def test_the_network_for_any_count(outputs):
-    with np.load(network.WEIGHTS) as file:
+    with np.load(network.weights_for(outputs)) as file:
         arrays = {name: file[name].astype(float) for name in file}
 
     def dense(name, inputs):
@@ -132,7 +132,7 @@ def test_the_network_for_any_count(outputs):
 
     features = 0.3 * np.random.default_rng(0).standard_normal((12, outputs, FEATURES), np.float32)
     summaries, live, hindsight = np.zeros((3, 12, outputs, 2 * UNITS), np.float32)
-    think(network.new_network(network.load_layers(), outputs), features, summaries, live, hindsight)
+    think(network.new_network(network.layers_for(outputs), outputs), features, summaries, live, hindsight)
     own = lstm("own", np.maximum(dense("first", features), 0))
     both = np.dstack([own, lstm("joint", np.dstack([own, most_of_others(own.swapaxes(0, 1)).swapaxes(0, 1)]))])
     future = np.dstack([both, lstm("backward", both[::-1])[::-1]])

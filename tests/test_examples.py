@@ -1,16 +1,25 @@
 """The programs in docs/examples, run as a user would."""
 
 import difflib
+import re
 import runpy
+import signal
+import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 import soundfile as sf
-from helpers import RATE, scene, scores, span
+from helpers import RATE, scene, scores, seated, separated, talk
+
+from rtbss.evaluation import scenes
 
 EXAMPLES = Path(__file__).parents[1] / "docs" / "examples"
+
+needs_recognizer = pytest.mark.skipif(sys.platform == "win32", reason="the recognizer has no build for Windows")
 
 
 def example(name, *arguments, **options):
@@ -35,15 +44,52 @@ def test_a_file_with_numpy(recording, tmp_path):
         assert scores(scene("room", 8), sf.read(tmp_path / name)[0], 4, 8).sir.min() > 17
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="the recognizer has no build for Windows")
-def test_a_transcript(tmp_path):
-    truth = scene("podcast", 8)
-    sf.write(tmp_path / "talk.wav", truth.mixture, RATE)
+def conversation():
+    """Two turns that overlap for a moment."""
+    return scenes.mix([seated(talk(0, 9, (0.5, 4.5)), "podcast", 0), seated(talk(1, 9, (4, 8.5)), "podcast", 1)])
+
+
+def assert_transcribed(lines, truth, lead=0):
+    transcribe = runpy.run_path(EXAMPLES / "transcript.py")["transcribe"]
+    found = [re.fullmatch(r" *(\S+) s  Talker (\d): (.*)", line).groups() for line in lines]
+    for k, start in enumerate([0.5, 4]):
+        own = [(float(time), words) for time, talker, words in found if talker == str(k + 1)]
+        heard, alone = " ".join(words for _, words in own).split(), transcribe(truth.images[:, k, k], RATE).split()
+        assert start - 0.3 < own[0][0] < start + 0.5 + lead
+        assert len(alone) > 5
+        assert difflib.SequenceMatcher(None, heard, alone).ratio() > 0.6
+
+
+@needs_recognizer
+def test_a_transcript_of_a_file(tmp_path):
+    sf.write(tmp_path / "talk.wav", conversation().mixture, RATE)
     with example("transcript.py", tmp_path / "talk.wav") as program:
-        transcribe = runpy.run_path(EXAMPLES / "transcript.py")["transcribe"]
-        alone = [transcribe(truth.images[span(0, 8), k, k]).split() for k in range(2)]
-        lines = program.communicate()[0].splitlines()
-    for number, (line, words) in enumerate(zip(lines, alone, strict=True), 1):
-        assert line.startswith(f"Talker {number}: ")
-        assert len(words) > 10
-        assert difflib.SequenceMatcher(None, line.split()[2:], words).ratio() > 0.7
+        assert_transcribed(program.communicate()[0].splitlines(), conversation())
+
+
+@needs_recognizer
+def test_a_live_transcript(server):
+    studio = server.studio(np.pad(conversation().mixture, ((0, RATE), (0, 0))))
+    with example("transcript.py", "--device", "studio", env=server.environment) as program:
+        studio.play()
+        program.send_signal(signal.SIGINT)
+        assert_transcribed(program.communicate(timeout=30)[0].splitlines(), conversation(), lead=0.5)
+
+
+def test_a_separator_fed_from_asyncio():
+    truth = conversation()
+    command = [sys.executable, EXAMPLES / "sockets.py", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as program:
+        try:
+            with socket.create_connection(("127.0.0.1", int(program.stdout.readline().split()[-1]))) as connection:
+                with ThreadPoolExecutor(1) as reader:
+                    answer = reader.submit(connection.makefile("rb").read)
+                    connection.sendall(truth.mixture.astype("<f4").tobytes())
+                    connection.shutdown(socket.SHUT_WR)
+                talkers = np.frombuffer(answer.result(), "<f4").reshape(-1, 2)
+        finally:
+            program.terminate()
+        events = program.stdout.read()
+    np.testing.assert_array_equal(talkers[64:], separated(truth.mixture))
+    assert "start, talker 1" in events
+    assert "start, talker 2" in events

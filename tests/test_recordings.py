@@ -135,9 +135,11 @@ def test_the_output_appears_whole_or_not_at_all(recording, tmp_path, limit):
 
 PROBE = """<script>onload = () => document.body.textContent = JSON.stringify({
   heading: document.querySelector("h1").textContent,
-  seconds: [...document.querySelectorAll("audio")].map(audio => Math.round(audio.duration)),
+  seconds: [...document.querySelectorAll("body > audio")].map(audio => Math.round(audio.duration)),
   pictures: [...document.images].map(image => image.naturalWidth),
-  drawn: [".speech", ".sir"].map(kind => document.querySelector(kind).getTotalLength() > 0),
+  drawn: document.querySelector(".sir").getTotalLength() > 0,
+  rows: [...document.querySelectorAll("tr")].slice(1).map(row => /Talker \\d(\\d+ dB){2}0:0\\d/.test(row.textContent)),
+  clicked: (document.querySelector(".turn").click(), document.querySelector("#now audio").src.slice(0, 15)),
   fetched: performance.getEntriesByType("resource").length})</script>"""
 
 
@@ -157,6 +159,8 @@ def test_the_report_in_a_browser(recording, tmp_path):
         "heading": "&lt;img src=x&gt; ü.wav",
         "seconds": [8] * 4,
         "pictures": [900] * 4,
-        "drawn": [True, True],
+        "drawn": True,
+        "rows": [True, True],
+        "clicked": "data:audio/mpeg",
         "fetched": 0,
     }

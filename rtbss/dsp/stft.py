@@ -9,7 +9,7 @@ from rtbss.dsp.fourier import transform, unpacked
 from rtbss.runtime.jit import kernel
 from rtbss.runtime.simd import WIDTH, aligned_zeros, load, spread, store, store_complex, total
 
-_HIGHEST_HZ = 24_000  # nothing is learned about ultrasound; it passes through
+_HIGHEST_HZ = 16_000  # speech has next to nothing above it, so the filters pass that through
 _SPEECH_HZ = 8_000  # below it lies nearly all the power that tells when someone speaks
 _SPEECH_BANDS = 32
 _BAND_GROWTH = 30  # the top band of speech is this many times as wide as the lowest

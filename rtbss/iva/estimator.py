@@ -22,6 +22,7 @@ from rtbss.runtime.simd import WIDTH, aligned_zeros
 _FIRST_STEPS = 4  # of a fit that starts from nothing, which follow whole frames
 _ROUND = 8  # one step in this many follows whole bands, to free bins that are stuck
 _UPPER_ROUND = 4  # one step in this many takes in the bands above 8 kHz, which the speech below them guides
+_PLENTY_FRAMES = 48  # with this many, which overlap, each step takes every other one
 _LEAST_VOTING_FRAMES = 9
 _NEIGHBOURHOOD_HZ = 300  # to each side: bins this near are expected to need similar rows
 _COMPARED_HZ = 125, 4000
@@ -66,12 +67,15 @@ class Iva:
         anchored = (prior.seats or self).mixing.copy() if any(prior.anchors) else self.mixing
         covariances = aligned_zeros(self.grid.groups, len(self.demixing), *self.mean.shape[1:])
         voters = self._voters(frames, prior)
+        plenty = frames.weights.sum() ** 2 > _PLENTY_FRAMES * np.square(frames.weights).sum()
         for left in reversed(range(steps)):
             bands = len(self.grid.edges) - 1 if left % _UPPER_ROUND == 0 else self.grid.speech_bands
-            shares = self._step(frames, prior, anchored, bands, covariances[: self.grid.edges[bands]])
+            groups = self.grid.edges[bands]
+            seen = source_model.thinned(frames, self.steps % 2) if plenty else frames
+            shares = self._step(seen, prior, anchored, bands, covariances[:groups])
             for pair in voters:
-                self._align_bands(frames, shares, pair)
-            self.rescale()
+                self._align_bands(seen, shares, pair)
+            self.rescale(groups)
             if left == _SETTLING_STEPS and voters:
                 self._align_fundamentals(frames, voters)
 
@@ -85,9 +89,11 @@ class Iva:
         source_model.average(frames, self.mean)
         self.rescale()
 
-    def rescale(self) -> None:
-        """Brings all else into line with `demixing`, whose rows may have any scale."""
-        demixing.project_back(self.mean, self.references, self.demixing, self.mixing, self.power)
+    def rescale(self, groups: int | None = None) -> None:
+        """Brings all else into line with `demixing`, whose rows may have any scale in their first `groups`."""
+        if groups is not None and groups < self.grid.groups:
+            self.power[:, groups * WIDTH :] *= self.levels[:, None].astype(np.float32)
+        demixing.project_back(self.mean[:groups], self.references, self.demixing, self.mixing, self.power)
         demixing.normalize(self.demixing, self.power, self.levels, self.unit_rows)
 
     def reorder(self, order: Sequence[int]) -> None:
@@ -154,7 +160,7 @@ class Iva:
             ):
                 self._swap(pair, slice(f, f + 1))
                 powers[pair, :, f] = powers[pair[::-1], :, f]
-        self.rescale()
+        self.rescale(groups)
 
     def _swap(self, pair: list[int], bins: slice) -> None:
         self.demixing[pair, :, bins] = self.demixing[pair[::-1], :, bins]

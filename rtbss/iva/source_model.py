@@ -52,6 +52,13 @@ def leveled(spectra: np.ndarray, levels: np.ndarray, weights: np.ndarray, bangs:
     return Frames(spectra, *(np.ascontiguousarray(part, np.float32) for part in parts))
 
 
+def thinned(frames: Frames, first: int) -> Frames:
+    """Every other one. Nothing is copied: each is followed by the groups of the next, which no kernel reads."""
+    count = (len(frames.levels) - first) // 2
+    spectra, levels, weights = (part[first : first + 2 * count] for part in frames)
+    return Frames(spectra.reshape(count, -1, *spectra.shape[2:]), levels[::2].copy(), weights[::2].copy())
+
+
 def average(frames: Frames, mean: np.ndarray) -> None:
     """Sets `mean` (groups, ...) to the frames' covariance."""
     weights = aligned_zeros(len(frames.levels), 1, WIDTH)

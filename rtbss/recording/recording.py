@@ -16,7 +16,7 @@ from rtbss.settings import check_choice, check_counts, checked_rate
 from rtbss.sync.comparison import Track
 from rtbss.sync.tracks import APART_SECONDS, Alignment
 from rtbss.talkers.layout import Layout
-from rtbss.talkers.network import load_layers
+from rtbss.talkers.network import layers_for
 from rtbss.talkers.turns import Turn, turns_in
 from rtbss.timing import Timing
 
@@ -91,7 +91,7 @@ class Recording:
         activity, rate, references = self.separation.activity, self.separation.rate, self.separation.references
         if self._without:  # the separation has not heard those tracks
             everyone, strangers = Layout.whole(len(references), len(references)), self._without.channels
-            hearing = listen(self.audio, rate, everyone, load_layers(), lambda _: None)
+            hearing = listen(self.audio, rate, everyone, layers_for(len(references)), lambda _: None)
             activity[:, strangers] = hearing.activity(self._hop, len(self.audio))[:, strangers]
         turns = turns_in(activity, self._hop / rate, len(self.separation.audio) / rate)
         if channels := self._channels:

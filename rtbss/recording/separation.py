@@ -23,7 +23,7 @@ from rtbss.samples import Audio, padded
 from rtbss.settings import Settings
 from rtbss.talkers.layout import Layout
 from rtbss.talkers.leak import leak_db
-from rtbss.talkers.network import Layers, load_layers
+from rtbss.talkers.network import Layers, layers_for
 from rtbss.timing import Timing
 
 _FADE_SECONDS = 0.05  # between sections, and at the ends of excerpts
@@ -54,7 +54,7 @@ class Separation:
         layers: Layers | None = None,
     ) -> None:
         microphones = audio[:0].shape[1]
-        self.audio, self.rate, self._layers = audio, rate, layers or load_layers()
+        self.audio, self.rate, self._layers = audio, rate, layers or layers_for(microphones)
         self.outputs, self._hop = int(talkers or microphones), Timing(rate, 0).hop
         self.parts: list[Part] = []  # none without a second talker
         # How far down the other talkers are on each track, before and after. Known once `blocks` has ended.

@@ -22,7 +22,7 @@ from rtbss.samples import LOUDEST, QUIETEST
 from rtbss.settings import Settings
 from rtbss.stream import postfilter, switches
 from rtbss.talkers.layout import Layout
-from rtbss.talkers.network import Layers, load_layers
+from rtbss.talkers.network import Layers, layers_for
 from rtbss.talkers.profile import Profile
 from rtbss.timing import Timing
 
@@ -146,7 +146,7 @@ def _new_state(
     )
 
 
-_load_state = loader(_new_state(Timing(8000, 0), Settings(), 0, load_layers()))
+_load_state = loader(_new_state(Timing(8000, 0), Settings(), 0, layers_for(2)))
 
 
 @realtime
@@ -291,7 +291,9 @@ class Processor:
         self, timing: Timing, settings: Settings, layers: Layers | None = None, profile: Profile | None = None
     ) -> None:
         self.timing, self._settings = timing, settings
-        self.state = _new_state(timing, settings, _RING_SECONDS * timing.rate, layers or load_layers(), profile)
+        self.state = _new_state(
+            timing, settings, _RING_SECONDS * timing.rate, layers or layers_for(settings.microphones), profile
+        )
         self._pinned = Pinned(self.state)
         self.address = self._pinned.address
         self._candidates = [_first_candidate(settings)] * SLOTS

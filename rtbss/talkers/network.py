@@ -16,7 +16,6 @@ from rtbss.runtime.jit import inlined, realtime
 from rtbss.runtime.simd import WIDTH, aligned_zeros, clamped, larger, load, shaped, spread, store
 from rtbss.talkers.features import KINDS
 
-WEIGHTS = Path(__file__).with_name("weights.npz")
 UNITS = 4 * WIDTH  # in each layer of memory
 # Where each estimate starts. The first three have a value for each band.
 OPEN, BLEND, TONE, ACTIVITY = range(0, 4 * BANDS, BANDS)
@@ -51,8 +50,17 @@ class Network(NamedTuple):
     gates: np.ndarray  # (outputs, 4 * UNITS)
 
 
-@functools.lru_cache(maxsize=1)
-def load_layers(path: Path = WEIGHTS) -> Layers:
+def weights_for(microphones: int) -> Path:
+    """One set for all counts costs two microphones 2 dB of leak."""
+    return Path(__file__).with_name("weights-two.npz" if microphones == 2 else "weights-more.npz")
+
+
+def layers_for(microphones: int) -> Layers:
+    return load_layers(weights_for(microphones))
+
+
+@functools.lru_cache(maxsize=2)
+def load_layers(path: Path) -> Layers:
     """The file has NAME (inputs, outputs) and NAME_bias for each dense layer."""
 
     def dense(matrix: np.ndarray, bias: np.ndarray) -> Dense:

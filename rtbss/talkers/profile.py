@@ -6,9 +6,9 @@ import numpy as np
 
 from rtbss.dsp.stft import Grid
 from rtbss.iva.estimator import Iva, on_bins
+from rtbss.iva.source_model import Frames
 from rtbss.runtime.simd import WIDTH
 from rtbss.talkers.layout import Layout
-from rtbss.iva.source_model import Frames
 
 _JUDGED_FRAMES = 16
 

@@ -57,13 +57,12 @@ class Heard(NamedTuple):
     timing: Timing
 
 
-def make(seed, outputs, speech, weights, taught, whole, opening):
+def make(rng, scene, weights, taught, whole, opening):
     """Examples from the live engine, and if `whole`, from a recording's. If `taught`, it learns from the truth.
 
     An `opening` is only the start of a scene, where most is decided.
     """
-    rng = np.random.default_rng(seed)
-    scene, layers = scenes.draw(rng, speech, outputs), load_layers(weights)
+    outputs, layers = len(scene.images), load_layers(weights)
     activity, hops = _activity(scene), (_OPENING_FRAMES if opening else scenes.FRAMES) // HOP
     scene, activity = scene.until(hops * HOP), activity[:, :hops]
     mixture = scene.images.sum(0) + scene.rest

@@ -9,9 +9,10 @@ from voices import Voice, coloured, conversation, level, wander
 
 FRAMES = 224 * 2048  # 29 s
 _UP = np.array([0, 0, 1.0])
-# By the number of outputs. An array has more microphones than that, or as many.
+_TWO_SET_UPS = {"each": 0.33, "pair": 0.55, "desk": 0.08, "no bleed": 0.04}
+# Of more microphones, by the number of outputs. An array has more microphones than that, or as many.
 _SET_UPS = {
-    2: {"each": 0.24, "pair": 0.42, "array": 0.24, "desk": 0.07, "no bleed": 0.03},
+    2: {"each": 0.1, "array": 0.9},
     3: {"each": 0.26, "array": 0.7, "desk": 0.02, "no bleed": 0.02},
     4: {"each": 0.7, "array": 0.26, "desk": 0.02, "no bleed": 0.02},
     6: {"each": 1.0},
@@ -31,8 +32,9 @@ class Scene(NamedTuple):
         return Scene(*(np.ascontiguousarray(part[..., :frames]) for part in self[:5]), *self[5:])
 
 
-def draw(rng, speech, outputs):
-    set_up = rng.choice(list(_SET_UPS[outputs]), p=list(_SET_UPS[outputs].values()))
+def draw(rng, speech, outputs, two_microphones):
+    chances = _TWO_SET_UPS if two_microphones else _SET_UPS[outputs]
+    set_up = rng.choice(list(chances), p=list(chances.values()))
     shared, own = set_up in ("pair", "array"), set_up in ("each", "no bleed")
     count = outputs if outputs == 2 or rng.random() < 0.7 else rng.integers(2, outputs)  # who ever speak
     speakers = rng.permutation(outputs)[:count]

@@ -1,6 +1,6 @@
 """Trains the detector's network, and writes the weights that the package ships.
 
-    python tools/train/train.py SPEECH_FOLDER
+    python tools/train/train.py SPEECH_FOLDER [--two]
 
 It needs torch, two cores and about 20 GB of memory. All cores but one simulate conversations and run the engine on them
 with the latest weights, while one trains on what they saw: the network thus learns from its own mistakes. A GPU is used
@@ -23,14 +23,15 @@ import examples
 import numpy as np
 import torch
 from model import DEVICE, Model, losses
+from scenes import draw
 from voices import load_speech
 
-from rtbss.talkers.network import UNITS, WEIGHTS
+from rtbss.talkers.network import UNITS, weights_for
 
 # The outputs of each scene, in turn. Every third runs to its end, and every sixth is separated whole too.
-OUTPUTS = (6, 4, 4, 4, *[3] * 7, *[2] * 9)
+OUTPUTS = (6, 4, 4, 4, *[3] * 10, *[2] * 6)
 # By the outputs, and whether of a recording: the examples in a batch.
-STREAMS = {(2, False): 6, (3, False): 4, (4, False): 2, (6, False): 1, (2, True): 3, (3, True): 1, (4, True): 1}
+STREAMS = {(2, False): 5, (3, False): 6, (4, False): 2, (6, False): 1, (2, True): 3, (3, True): 1, (4, True): 1}
 KEPT = 110  # examples for each of those
 CHUNK_HOPS = 256
 LOSS_WEIGHTS = 1, 1.5, 1.5, 0.15
@@ -76,14 +77,17 @@ def train_step(model, optimizer, streams, states):
 speech_in = functools.cache(load_speech)
 
 
-def simulate(seed, outputs, folder, weights, taught):
+def simulate(seed, outputs, two, folder, weights, taught):
     whole = outputs < 6 and not taught and sum(seed) % 6 == 0
-    return outputs, examples.make(seed, outputs, speech_in(folder), weights, taught, whole, opening=sum(seed) % 3 > 0)
+    rng, opening = np.random.default_rng(seed), not two and sum(seed) % 3 > 0
+    scene = draw(rng, speech_in(folder), outputs, two)
+    return outputs, examples.make(rng, scene, weights, taught, whole, opening)
 
 
 def arguments():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("speech", type=Path, help="a folder of recordings, each of one talker")
+    parser.add_argument("--two", action="store_true", help="the weights for two microphones, not those for more")
     parser.add_argument("--rounds", type=int, default=80, help="each takes under a minute")
     parser.add_argument("--minutes", type=float, default=np.inf, help="hurries to end by then, if it must")
     parser.add_argument("--taught", type=int, default=6, help="first rounds, in which the engine is told who speaks")
@@ -94,8 +98,10 @@ def arguments():
     parser.add_argument("--start", type=Path, metavar="WEIGHTS", help="goes on from these")
     parser.add_argument("--rate", type=float, default=2e-3, help="of learning, at its peak")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("-o", "--output", type=Path, default=WEIGHTS)
-    return parser.parse_args()
+    parser.add_argument("-o", "--output", type=Path, help="(default: the package's)")
+    args = parser.parse_args()
+    args.output = args.output or weights_for(2 if args.two else 3)
+    return args
 
 
 def main():
@@ -107,9 +113,10 @@ def main():
     if args.start:
         model.load(args.start)
     optimizer = torch.optim.AdamW(model.to(DEVICE).parameters(), betas=(0.9, 0.98), weight_decay=0.02, fused=True)
-    streams = {
-        kind: Streams(rng, kind[0], count * args.batch, count * KEPT * args.batch) for kind, count in STREAMS.items()
+    sizes = {
+        kind: count * args.batch * (1 + args.two) for kind, count in STREAMS.items() if kind[0] == 2 or not args.two
     }
+    streams = {kind: Streams(rng, kind[0], count, count * KEPT) for kind, count in sizes.items()}
     states = torch.zeros(2, 2, 1, sum(one.outputs * len(one.playing) for one in streams.values()), UNITS, device=DEVICE)
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(args.cores, get_context("spawn")) as simulator:
 
@@ -117,10 +124,10 @@ def main():
             model.save(weights := Path(folder, f"{number}.npz"))
             taught, scenes = (
                 number < args.taught,
-                enumerate(sorted(np.resize(OUTPUTS, args.scenes).tolist(), reverse=True)),
+                enumerate(sorted(np.resize(2 if args.two else OUTPUTS, args.scenes).tolist(), reverse=True)),
             )
             return [
-                simulator.submit(simulate, (args.seed, number, i), outputs, args.speech, weights, taught)
+                simulator.submit(simulate, (args.seed, number, i), outputs, args.two, args.speech, weights, taught)
                 for i, outputs in scenes
             ]
 

@@ -4,6 +4,8 @@ Nothing here is shared with the scenes that train the detector.
 """
 
 import functools
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import peers
@@ -14,11 +16,12 @@ from scipy.ndimage import binary_dilation
 from scipy.optimize import linear_sum_assignment
 from scipy.signal import lfilter
 
-from rtbss import separate
+from rtbss import Separator, separate
 from rtbss.evaluation.scenes import LEVEL, convolved
 
 SECONDS = 45
 FRAME_SECONDS = 0.025
+TURN_SCENES = "A microphone each", "4 people, a microphone each", "A shared pair", "A fan 20 dB down"
 SYSTEMS = {
     "Microphones": lambda mixture, rate: mixture,
     "Automixer": peers.automixer,
@@ -146,12 +149,17 @@ def suites(corpus):
     }
 
 
-def measures(outputs, images, rate):
-    """SI-SDR and leak in dB, and the share of speech that is cut, in %. Each talker has their best microphone."""
+def pairing(outputs, images):
+    """The SI-SDRs (talkers, microphones, outputs), and each talker's output."""
     products = np.einsum("ntm,no->tmo", images, outputs) ** 2
     fits = products / (np.square(images).sum(0)[..., None] * np.square(outputs, dtype=float).sum(0) + 1e-30)
     ratios = 10 * np.log10(fits / (1 - fits) + 1e-12)
-    order = linear_sum_assignment(ratios.max(1), maximize=True)[1]
+    return ratios, linear_sum_assignment(ratios.max(1), maximize=True)[1]
+
+
+def measures(outputs, images, rate):
+    """SI-SDR and leak in dB, and the share of speech that is cut, in %. Each talker has their best microphone."""
+    ratios, order = pairing(outputs, images)
 
     def powers(signal):
         size = round(FRAME_SECONDS * rate)
@@ -167,10 +175,76 @@ def measures(outputs, images, rate):
     return np.mean(rows, 0)
 
 
+def turn_figures(scenes):
+    """Speech within 20 dB of a talker's peak must be in a turn, and what is over 0.5 s from any sound of theirs not."""
+    errors, delays = [], []
+    for mixture, images, rate in scenes:
+        size = round(FRAME_SECONDS * rate)
+        powers = np.square(images).reshape(-1, size, *images.shape[1:]).mean(1).max(2).T
+        loud, times = powers > 0.01 * np.quantile(powers, 0.99, 1, keepdims=True), np.arange(len(powers[0])) + 0.5
+        near = np.array([binary_dilation(power > 3e-5 * power.max(), iterations=20) for power in powers])
+        *live, told = live_turns(mixture, rate)
+        for outputs, turns in separate(mixture, rate, return_turns=True), live:
+            said, order = np.zeros_like(loud), pairing(outputs, images)[1].tolist()
+            for output, start, end in turns:
+                said[order.index(output)] |= (start <= times * FRAME_SECONDS) & (times * FRAME_SECONDS < end)
+            errors.append(((loud & ~said).sum() + (said & ~near).sum()) / loud.sum())
+        for k, frame in np.argwhere(loud):
+            if not loud[k, max(frame - 30, 0) : frame].any():  # after a pause of 0.75 s
+                onset = frame * FRAME_SECONDS
+                heard = (
+                    at for (output, _, end), at in zip(turns, told, strict=True) if output == order[k] and end > onset
+                )
+                delays.append(max(min(heard, default=np.inf) - onset, 0))
+    whole, live = np.reshape(errors, (-1, 2)).mean(0)
+    return f"{whole:.1%}", f"{live:.1%}", round(1000 * np.median(delays)), f"{np.mean(np.less_equal(delays, 0.1)):.0%}"
+
+
+def live_turns(mixture, rate):
+    """The outputs, the turns, and when each was reported."""
+    separator, outputs, turns, told, open_turns = Separator(rate, microphones=mixture.shape[1]), [], [], [], {}
+    for start in range(0, len(mixture), rate // 100):
+        outputs.append(separator.process(mixture[start : start + rate // 100]))
+        for event in separator.events():
+            seconds = (event.sample - separator.latency_samples) / rate
+            if event.kind == "start":
+                turns.append(open_turns.setdefault(event.output, [event.output, seconds, np.inf]))
+                told.append(start / rate + 0.01)
+            elif event.kind == "stop":
+                open_turns.pop(event.output)[2] = seconds
+    return np.concatenate([*outputs, separator.flush()])[separator.latency_samples :], turns, told
+
+
+def profile_rows(corpus):
+    """Other people come, after one conversation."""
+    rooms, found = corpus.rooms()[::2], []
+    for seats, elsewhere in zip(rooms, rooms[1:] + rooms[:1], strict=True):
+        before, same, other = (scene(corpus, [[seat] for seat in one[:2]]) for one in (seats, seats, elsewhere))
+        with tempfile.TemporaryDirectory() as folder:
+            running, profile = Separator(RATE), Path(folder, "profile")
+            running.process(before[0])
+            running.save(profile)
+            going_on = running.process(same[0])[running.latency_samples :]
+            runs = [
+                streamed(one[0][: 21 * RATE], RATE, profile=path) for one in (same, other) for path in (None, profile)
+            ]
+        parts = [(same, slice(20 * RATE))] * 3 + [(other, slice(3 * RATE, 20 * RATE))] * 2
+        tracks = zip([*runs[:2], going_on, *runs[2:]], parts, strict=True)
+        found.append([measures(outputs[part], one[1][part], RATE)[0] for outputs, (one, part) in tracks])
+    means = np.mean(found, 0).tolist()
+    return [["The same, seconds 0 to 20", *means[:3]], ["Another room, seconds 3 to 20", *means[3:], ""]]
+
+
 def report(corpus, systems=SYSTEMS):
     def cell(run, scenes):
         found = [measures(run(mixture, rate), images, rate) for mixture, images, rate in scenes]
         return "{:.1f} / {:.0f} / {:.1f}".format(*np.mean(found, 0))
 
-    rows = ([name, *(cell(run, scenes) for run in systems.values())] for name, scenes in suites(corpus).items())
+    made = suites(corpus)
+    rows = ([name, *(cell(run, scenes) for run in systems.values())] for name, scenes in made.items())
     print_table("SI-SDR in dB / leak in dB / speech cut in %", ["Scenes", *systems], rows)
+    rows = ([name, *turn_figures(made[name])] for name in TURN_SCENES)
+    header = ["Scenes", "Whole", "Live", "Median delay of a start, ms", "Starts within 100 ms"]
+    print_table("Missed and false speech, as a share of the time spoken", header, rows)
+    header = ["Seats", "A fresh start", "With a profile", "A stream that ran on"]
+    print_table("SI-SDR in dB, on shared pairs", header, profile_rows(corpus))

@@ -3,6 +3,7 @@
 import functools
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -31,6 +32,11 @@ def limited(kind, most):
     import resource
 
     return lambda: resource.setrlimit(getattr(resource, kind), (most, most))
+
+
+def heed_sigint():
+    """For `preexec_fn`: a background job hands down an ignored SIGINT."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def span(start, stop, rate=RATE):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import soundfile as sf
-from helpers import RATE, RTBSS, posix_only, rtbss, scene, wait_for
+from helpers import RATE, RTBSS, heed_sigint, posix_only, rtbss, scene, wait_for
 
 ROOM = scene("room", 8)
 
@@ -47,8 +47,8 @@ def busy(tmp_path):
         file.write(header)
         file.truncate(4 * RATE * 3600)
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    if sys.platform != "win32":  # a background job hands down an ignored SIGINT
-        streams["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if sys.platform != "win32":
+        streams["preexec_fn"] = heed_sigint
     with subprocess.Popen([*RTBSS, "separate", tmp_path / "long.wav"], **streams) as process:
         wait_for(lambda: list(tmp_path.glob(".rtbss-*.part")))
         yield process

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile as sf
-from helpers import RATE, scene, scores, seated, separated, talk
+from helpers import RATE, heed_sigint, scene, scores, seated, separated, talk
 
 from rtbss.evaluation import scenes
 
@@ -70,7 +70,7 @@ def test_a_transcript_of_a_file(tmp_path):
 @needs_recognizer
 def test_a_live_transcript(server):
     studio = server.studio(np.pad(conversation().mixture, ((0, RATE), (0, 0))))
-    with example("transcript.py", "--device", "studio", env=server.environment) as program:
+    with example("transcript.py", "--device", "studio", env=server.environment, preexec_fn=heed_sigint) as program:
         studio.play()
         program.send_signal(signal.SIGINT)
         assert_transcribed(program.communicate(timeout=30)[0].splitlines(), conversation(), lead=0.5)

@@ -106,7 +106,10 @@ def test_switches(rng):
         switches.route(state, talkers, out, out.shape[1])
         switches.monitor(state, heard, out, out.shape[1])
 
-    state, (talkers, heard, out) = switches.new_switches(8000, 3), rng.standard_normal((3, 3, 300), np.float32)
+    state, (talkers, heard, out) = (
+        switches.new_switches(8000, np.arange(3)),
+        rng.standard_normal((3, 3, 300), np.float32),
+    )
     state.order[:], state.muted[1], state.bypass[0] = (2, 1, 0), True, 1
     apply(state, talkers, heard, out)
     share = np.minimum(np.arange(1, 301) / 160, 1)

@@ -55,7 +55,7 @@ def test_a_channel_that_is_a_mix_does_no_harm(run, mixes):
     recorded = np.hstack([TABLE.mixture, TABLE.mixture @ np.transpose(mixes)])
     outputs = run(np.rint(recorded * 32_768).astype(np.int16))
     found, usual = (errors(TABLE, one, range(3), span(1, 27)) for one in (outputs, run(TABLE.mixture)))
-    assert (found < usual + 2).all()
+    assert found.mean() < usual.mean() + 1 and found.max() < usual.max() + 1
     assert not outputs[RATE:, 3:].any()
 
 

@@ -15,7 +15,7 @@ from pyannote.database.util import load_rttm
 from rtbss import Separator, separate
 from rtbss.evaluation import scenes
 
-SCRIPT = [(1, 5), (11, 14)], [(4, 9), (12.2, 12.5)]  # with an overlap, a silence and an interjection
+SCRIPT = [(1, 5), (11, 14)], [(4, 9), (12.9, 13.2)]  # with an overlap, a silence and an interjection
 TALK = scenes.mix([seated(talk(k, 15, *spans), "podcast", k) for k, spans in enumerate(SCRIPT)])
 
 
@@ -152,17 +152,19 @@ def read(path):
     return [(int(name.split("talker")[-1]) - 1, float(start), float(end)) for name, start, end in rows]
 
 
-@pytest.mark.parametrize(
-    ("command", "name"),
-    [
-        (["separate"], "t.rttm"),
-        (["replay", "--speed", 0], "t.vtt"),
-        (["replay", "--speed", 0, "--method", "kma"], "t.txt"),
-    ],
-)
+@pytest.mark.parametrize(("command", "name"), [(["separate"], "t.rttm"), (["replay", "--speed", 0], "t.vtt")])
 def test_files_of_turns(talk_file, command, name):
-    assert rtbss(*command, talk_file, "--turns", turns := talk_file.with_name(name)).returncode == 0
-    assert_as_scripted(read(turns))
+    assert rtbss(*command, talk_file, "--turns", talk_file.with_name(name)).returncode == 0
+    assert_as_scripted(read(talk_file.with_name(name)))
+
+
+def test_turns_under_kma_alone(tmp_path):
+    desk = scenes.mix([TALK.images[:, k, k, None] * gains for k, gains in enumerate([(1, 0.3), (0.3, 1)])])
+    sf.write(tmp_path / "desk.wav", desk.mixture, RATE)
+    assert (
+        rtbss("replay", "desk.wav", "--speed", 0, "--method", "kma", "--turns", "t.txt", cwd=tmp_path).returncode == 0
+    )
+    assert_as_scripted(read(tmp_path / "t.txt"))
 
 
 def test_a_pipe_writes_turns_and_json_lines_carry_the_events(talk_file):

@@ -132,6 +132,9 @@ class Iva:
         for k, weight in enumerate(prior.doubts):
             if weight > 1e-7:
                 priors.doubt(covariances, k, int(self.references[k]), weight)
+        if len(self.mixing) > len(prior.doubts) > 0:
+            spare = np.setdiff1d(range(len(self.mixing)), self.references)
+            priors.keep_whole(covariances, int(np.argmin(prior.doubts)), spare, sorted(prior.doubts)[1])
         demixing.update(covariances, _pairs(len(self.demixing), self.steps % _ROUND), self.demixing, self.mixing)
         return shares
 

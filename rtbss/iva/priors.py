@@ -13,6 +13,11 @@ def doubt(covariances: np.ndarray, talker: int, microphone: int, weight: float) 
     covariances[:, talker + 1 :, microphone, microphone] *= 1 + weight
 
 
+def keep_whole(covariances: np.ndarray, talker: int, spare: np.ndarray, weight: float) -> None:
+    """A lone talker's row keeps away from the `spare` microphones, with which it would take only a part of the voice."""
+    covariances[:, talker, spare, spare] *= 1 + weight
+
+
 @realtime
 def anchor(covariances: np.ndarray, talker: int, mixing: np.ndarray, weight: float) -> None:
     """A talker is where `mixing` has them."""

@@ -10,7 +10,7 @@ from rtbss.errors import RtbssError
 from rtbss.recording.separation import Separation
 from rtbss.recording.survey import listen
 from rtbss.recording.timeline import Timeline
-from rtbss.recording.tracks import Block, Channels, Keep, Without, in_memory
+from rtbss.recording.tracks import Bleeding, Block, Channels, Keep, Without, in_memory
 from rtbss.samples import Audio, as_frames, sane
 from rtbss.settings import check_choice, check_counts, checked_rate
 from rtbss.sync.comparison import Track
@@ -89,10 +89,11 @@ class Recording:
     def turns(self) -> list[Turn]:
         """With the result's timing, once `blocks` has ended."""
         activity, rate, references = self.separation.activity, self.separation.rate, self.separation.references
-        if self._without:  # the separation has not heard those tracks
-            everyone, strangers = Layout.whole(len(references), len(references)), self._without.channels
-            hearing = listen(self.audio, rate, everyone, layers_for(len(references)), lambda _: None)
-            activity[:, strangers] = hearing.activity(self._hop, len(self.audio))[:, strangers]
+        passed = self._without or (len(references) == len(self.findings) and not self.separation.helps)
+        if passed and (strangers := [k for k, finding in enumerate(self.findings) if not finding.related]):
+            everyone, audio = Layout.whole(len(references), len(references)), self._channels.aligned if self._channels else self.audio
+            hearing = listen(Bleeding(audio, rate), rate, everyone, layers_for(len(references)), lambda _: None)
+            activity[:, strangers] = hearing.activity(self._hop, len(audio))[:, strangers]
         turns = turns_in(activity, self._hop / rate, len(self.separation.audio) / rate)
         if channels := self._channels:
             turns = [

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtbss.samples import Audio
+from rtbss.samples import Audio, padded
 from rtbss.sync.comparison import Track
 from rtbss.sync.retiming import retimed
 from rtbss.sync.tracks import CHANNELS_APART_SECONDS, Alignment
+
+_BLEED, _BLEED_SECONDS = 0.15, 0.0025  # as across a table
 
 Keep = Callable[[Iterable[np.ndarray], int], Audio]  # stores pieces with so many channels
 
@@ -48,6 +50,21 @@ class Channels:
     def own_time(self, microphone: int, seconds: float) -> float:
         """Where a moment of the aligned channels lies in that one."""
         return float(np.clip(self._whole.clocks[microphone].place(seconds), 0, len(self._audio) / self._rate))
+
+
+class Bleeding:
+    """Tracks that have nothing in common, as if they shared a room. The detector knows only such."""
+
+    def __init__(self, audio: Audio, rate: int) -> None:
+        self._audio, self._lag = audio, round(_BLEED_SECONDS * rate)
+
+    def __len__(self) -> int:
+        return len(self._audio)
+
+    def __getitem__(self, part: slice) -> np.ndarray:
+        frames = self._audio[part]
+        earlier = padded(self._audio, (part.start or 0) - self._lag, len(frames)).T
+        return frames + _BLEED * (earlier.sum(1, keepdims=True) - earlier)
 
 
 class Without:

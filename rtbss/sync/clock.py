@@ -19,7 +19,7 @@ _LONE_SKEW_SECONDS = 0.008  # that a distance may explain, where only one side w
 _UNSURE_SKEW_SECONDS, _SURE_POINTS = 0.03, 25  # that an echo may explain, until so many blocks have been heard
 _CLOSE_DIRECTNESS = 20  # with more, the microphones stand together, and no echo passes for the direct sound
 _SURE_SECONDS, _SURE_SCATTERS = 8e-4, 15  # lags that change by this much are no talkers' delays
-_SAMPLED_BLOCKS = 12, 60  # a few nearly always show one clock, and spare the usual recording a search
+_FEW_BLOCKS, _MORE_BLOCKS = 12, 60  # a few nearly always show one clock, and spare the usual recording a search
 _LOOSE_SECONDS = 4  # that a mere guess at the drift is worth
 _FAR = 1e6  # seconds: lines are carried on so far past both ends
 
@@ -84,7 +84,8 @@ ONE_CLOCK = Clock.steady()
 
 def measure(reference: Track, other: Track, most_seconds: float) -> Clock | None:
     """None if they have no sound in common. They may have started up to `most_seconds` apart."""
-    if any(_is_one_clock(reference, other, blocks) for blocks in _SAMPLED_BLOCKS):
+    likely = reference.rate == other.rate
+    if _is_one_clock(reference, other, _FEW_BLOCKS, False) or _is_one_clock(reference, other, _MORE_BLOCKS, likely):
         return ONE_CLOCK
     if not (lock := search.find(reference, other, most_seconds)):
         return None
@@ -92,7 +93,7 @@ def measure(reference: Track, other: Track, most_seconds: float) -> Clock | None
     drift, error = _drift_within_turns(follower)
     if abs(drift - follower.line.drift) > _STILL_SCATTERS * error:
         follower = _followed(reference, other, lock._replace(drift=drift, seconds=_LOOSE_SECONDS))
-    return _fitted(follower)
+    return _fitted(follower, likely)
 
 
 def _drift_within_turns(follower: Follower) -> tuple[float, float]:
@@ -115,15 +116,16 @@ def _followed(reference: Track, other: Track, lock: Lock) -> Follower:
     return follower
 
 
-def _is_one_clock(reference: Track, other: Track, blocks: int) -> bool:
+def _is_one_clock(reference: Track, other: Track, blocks: int, likely: bool) -> bool:
     last = round(min(reference.seconds, other.seconds) * RATE) - BLOCK - REACH
     follower, count = Follower(reference, other, Lock(0, 0, 0, _LOOSE_SECONDS)), min(last // BLOCK + 1, blocks)
     for start in np.linspace(0, last, max(count, 0)).astype(int).tolist():
         follower.take(start)
-    return len(follower.points) >= max(count // 3, 2) and _fitted(follower) is ONE_CLOCK
+    return len(follower.points) >= max(count // 3, 2) and _fitted(follower, likely) is ONE_CLOCK
 
 
-def _fitted(follower: Follower) -> Clock:
+def _fitted(follower: Follower, likely: bool) -> Clock:
+    """Where one clock is `likely`, it has the benefit of the doubt."""
     (offset, distance), line = follower.offset(), follower.line
     times, lags, weights = np.transpose(
         follower.points
@@ -151,9 +153,9 @@ def _fitted(follower: Follower) -> Clock:
     scatter = max(1.5 * np.median(abs(lags - np.interp(times, knots, smooth))), FIRST_SCATTER / len(times) ** 1.5)
     change, (drift, error) = float(np.ptp(smooth)), _drift_within_turns(follower)
     still = change < max(_STILL_SCATTERS * scatter, _STILL_SECONDS, _STILL_DRIFT * np.ptp(times))
-    sure = change > _SURE_SECONDS or abs(drift) > _STILL_SCATTERS * error
+    sure = not likely or change > _SURE_SECONDS or abs(drift) > _STILL_SCATTERS * error
     if still or not (sure or (len(times) > _SURE_POINTS and change > _SURE_SCATTERS * scatter)):
-        lag, slack = smooth.mean() + offset, _UNSURE_SKEW_SECONDS
+        lag, slack = smooth.mean() + offset, _UNSURE_SKEW_SECONDS if likely else _LONE_SKEW_SECONDS
         if follower.directness > _CLOSE_DIRECTNESS:
             slack = _LONE_SKEW_SECONDS
         elif distance > _SKEW_SECONDS / 3 and len(times) > _SURE_POINTS:

@@ -91,7 +91,10 @@ class Recording:
         activity, rate, references = self.separation.activity, self.separation.rate, self.separation.references
         passed = self._without or (len(references) == len(self.findings) and not self.separation.helps)
         if passed and (strangers := [k for k, finding in enumerate(self.findings) if not finding.related]):
-            everyone, audio = Layout.whole(len(references), len(references)), self._channels.aligned if self._channels else self.audio
+            everyone, audio = (
+                Layout.whole(len(references), len(references)),
+                self._channels.aligned if self._channels else self.audio,
+            )
             hearing = listen(Bleeding(audio, rate), rate, everyone, layers_for(len(references)), lambda _: None)
             activity[:, strangers] = hearing.activity(self._hop, len(audio))[:, strangers]
         turns = turns_in(activity, self._hop / rate, len(self.separation.audio) / rate)

@@ -66,9 +66,10 @@ def take_in(detector: Detector, hop: int, evidence: np.ndarray, looks_ahead: boo
     features.end_hop(state, evidence, looks_ahead, recent.features[place])
     network.listen(detector.network, recent.features[place], recent.summaries[place])
     for k in range(len(evidence)):
+        sounds = 0 if features.is_muted(state, k) else 1
         for start in range(0, BANDS, WIDTH):
             store(recent.powers, (place, k, 0, start), features.floor(state, k, features.RECENT_FLOOR, start))
-            store(recent.powers, (place, k, 1, start), features.power(state, k, features.MICROPHONE, start))
+            store(recent.powers, (place, k, 1, start), features.power(state, k, features.MICROPHONE, start) * sounds)
     features.start_hop(state)
 
 

@@ -40,6 +40,9 @@ _MUTE_ZEROS = 64  # in a row
 _SAME, _SAME_BAND, _SAME_HOPS = 1e-4, 4, 30  # microphones that differ by less, from this band on, for this long
 _DIFFERENT = 0.03  # of their power
 _RANGE = 3.0  # of a feature
+_HISS = 1e-4  # of the peak. What is fainter is heard as hiss: the network knows no digital silence, as gates leave it
+_MUTE_HISS = 30  # times as much, like the tone of a room, where no tone is made from it
+_LONGEST_STEP = 256  # frames
 _TINY = 1e-13  # keeps the resonators, and their squares, clear of denormals
 _SILENT, _HUGE = 1e-22, 1e30  # powers
 _FLOOR, _PEAK, RECENT_FLOOR = range(3)
@@ -57,6 +60,8 @@ class Features(NamedTuple):
     extremes: np.ndarray  # (outputs, floor | peak | recent floor, BANDS): those of all spans
     levels: np.ndarray  # (outputs, 3): the power of the microphone, of the filtered output, and of the peak
     mutes: np.ndarray  # (outputs, 2): zeros in a row, and whether this block has had a mute
+    heard: np.ndarray  # (microphone | filtered, frames): one step of one output
+    seeds: np.ndarray  # (outputs,): of the hiss
     doubled: np.ndarray  # (1,): hops in a row in which all microphones had one signal
     hops: np.ndarray  # (1,)
 
@@ -75,6 +80,8 @@ def new_features(bank: Bank, outputs: int) -> Features:
         extremes=extremes,
         levels=np.zeros((outputs, 3), np.float32),
         mutes=np.zeros((outputs, 2), np.int64),
+        heard=aligned_zeros(2, _LONGEST_STEP),
+        seeds=np.arange(outputs, dtype=np.int64) * 123_456_789,
         doubled=np.zeros(1, np.int64),
         hops=np.zeros(1, np.int64),
     )
@@ -82,19 +89,29 @@ def new_features(bank: Bank, outputs: int) -> Features:
 
 @inlined
 def analyse(state: Features, microphones: np.ndarray, filtered: np.ndarray, first: int, count: int) -> None:
-    """Takes `count` columns of both (outputs, frames), from `first` on."""
+    """Takes `count` columns of both (outputs, frames), from `first` on, all within one step."""
+    peak = np.float32(0)
     for k in range(len(microphones)):
-        zeros, muted = state.mutes[k, 0], False
-        for n in range(first, first + count):
-            zeros = zeros + 1 if microphones[k, n] == 0 else 0
+        peak = max(peak, state.levels[k, 2])
+    hiss, heard = max(np.sqrt(peak) * np.float32(_HISS), np.float32(_TINY * (peak > 0))), state.heard
+    for k in range(len(microphones)):
+        zeros, muted, seed = state.mutes[k, 0], False, state.seeds[k]
+        for n in range(count):
+            own, out = microphones[k, first + n], filtered[k, first + n]
+            zeros, seed = zeros + 1 if own == 0 else 0, (seed * 1_664_525 + 1_013_904_223) & 0xFFFFFFFF
             muted |= zeros > _MUTE_ZEROS
-        state.mutes[k, 0], state.mutes[k, 1] = zeros, 1 if muted else state.mutes[k, 1]
+            noise = hiss * np.float32((seed / (1 << 31) - 1) * (_MUTE_HISS if zeros > _MUTE_ZEROS else 1))
+            heard[MICROPHONE, n], heard[FILTERED, n] = (
+                own if abs(own) > hiss else noise,
+                out if abs(out) > hiss else noise,
+            )
+        state.mutes[k, 0], state.mutes[k, 1], state.seeds[k] = zeros, 1 if muted else state.mutes[k, 1], seed
         for start in range(0, BANDS, WIDTH):
             pole, feed = pair_at(state.bank.poles, (), start), load(state.bank.feeds, (start,))
             x, y = stages_at(state.stages, (k, MICROPHONE), start), stages_at(state.stages, (k, FILTERED), start)
-            for n in range(first, first + count):
-                x = ring_twice(pole, feed, x, microphones[k, n] + np.float32(_TINY))
-                y = ring_twice(pole, feed, y, filtered[k, n] + np.float32(_TINY))
+            for n in range(count):
+                x = ring_twice(pole, feed, x, heard[MICROPHONE, n])
+                y = ring_twice(pole, feed, y, heard[FILTERED, n])
             set_stages(state.stages, (k, MICROPHONE), start, x)
             set_stages(state.stages, (k, FILTERED), start, y)
 
@@ -176,7 +193,12 @@ def forget_filters(state: Features) -> None:
 
 @inlined
 def power(state: Features, k: int, kind: int, start: int) -> float:
-    return load(state.sums, (k, kind, start)) + _SILENT
+    return larger(load(state.sums, (k, kind, start)), _SILENT)
+
+
+@inlined
+def is_muted(state: Features, k: int) -> bool:
+    return state.mutes[k, 0] > _MUTE_ZEROS
 
 
 @inlined
@@ -189,7 +211,7 @@ def floor(state: Features, k: int, kind: int, start: int) -> float:
 
 @inlined
 def _speech_power(state: Features, array: np.ndarray, index: tuple) -> float:
-    return total(load(array, index) + load(array, (*index, WIDTH)) * load(state.speech, (WIDTH,))) + _SILENT
+    return max(total(load(array, index) + load(array, (*index, WIDTH)) * load(state.speech, (WIDTH,))), _SILENT)
 
 
 @inlined

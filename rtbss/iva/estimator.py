@@ -73,7 +73,7 @@ class Iva:
             groups = self.grid.edges[bands]
             seen = source_model.thinned(frames, self.steps % 2) if plenty else frames
             shares = self._step(seen, prior, anchored, bands, covariances[:groups])
-            for pair in voters:
+            for pair in voters if left == 0 or len(voters) == 1 else voters[self.steps % 3 :: 3]:  # all, at the last
                 self._align_bands(seen, shares, pair)
             self.rescale(groups)
             if left == _SETTLING_STEPS and voters:

@@ -105,10 +105,8 @@ class RoomModel:
 
     @property
     def due(self) -> bool:
-        wanted = (
-            TUNING.novelty * len(self.evidence) * self._timing.thrift * (self.evidence + self._beyond)
-            + TUNING.least_activity
-        )
+        share = TUNING.novelty + TUNING.more_novelty * (len(self.evidence) - 2)
+        wanted = share * self._timing.thrift * (self.evidence + self._beyond) + TUNING.least_activity
         return self._balance.change is not None or (not self._balance.ticks and bool((self._fresh > wanted).any()))
 
     def update(self, playing: np.ndarray | None) -> np.ndarray:

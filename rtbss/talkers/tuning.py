@@ -26,7 +26,8 @@ class Tuning:
     windows: tuple[float, float] = 7, 45  # evidence at which the window grows to 2 and 4 ticks
     smoothness: float = 1.5  # frames' worth of likeness between neighbouring bins, which helps at first
     smooth_evidence: float = 80.0  # and is gone by then, since it blurs the nulls
-    novelty: float = 1 / 40  # the share of a talker's evidence that must be new for an update, for each output
+    novelty: float = 0.05  # the share of a talker's evidence that must be new for an update
+    more_novelty: float = 0.075  # for each output beyond two, as updates cost ever more
     steadiest: float = 480.0  # evidence beyond the capacity that still slows the updates
     steps: int = 4  # of the fit, for each update
     settled: float = 60.0  # evidence from which half as many steps are enough

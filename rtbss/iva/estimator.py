@@ -62,7 +62,8 @@ class Iva:
         fit.demixing, fit._blind = self.demixing_on(grid), False
         return fit
 
-    def improve(self, frames: Frames, steps: int, prior: Prior = NO_PRIOR) -> None:
+    def improve(self, frames: Frames, steps: int, prior: Prior = NO_PRIOR, thorough_steps: int = 0) -> None:
+        """The last `thorough_steps` take all the frames."""
         self.measure(frames)
         anchored = (prior.seats or self).mixing.copy() if any(prior.anchors) else self.mixing
         covariances = aligned_zeros(self.grid.groups, len(self.demixing), *self.mean.shape[1:])
@@ -71,7 +72,7 @@ class Iva:
         for left in reversed(range(steps)):
             bands = len(self.grid.edges) - 1 if left % _UPPER_ROUND == 0 else self.grid.speech_bands
             groups = self.grid.edges[bands]
-            seen = source_model.thinned(frames, self.steps % 2) if plenty else frames
+            seen = source_model.thinned(frames, self.steps % 2) if plenty and left >= thorough_steps else frames
             shares = self._step(seen, prior, anchored, bands, covariances[:groups])
             for pair in voters if left == 0 or len(voters) == 1 else voters[self.steps % 3 :: 3]:  # all, at the last
                 self._align_bands(seen, shares, pair)

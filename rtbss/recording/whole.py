@@ -22,7 +22,7 @@ from rtbss.timing import Timing
 _WINDOW_TICKS = 0.25, 0.5, 1, 2, 4, 8, 16  # 32 ms to 2 s
 _FIRST_WINDOW = 3  # the index of the one that finds the talkers most surely
 _OVERLAP = 4  # frames to a window
-_FIRST_STEPS, _STEPS, _LAST_STEPS = 12, 4, 12
+_FIRST_STEPS, _STEPS, _LAST_STEPS, _THOROUGH_STEPS = 12, 4, 12, 5
 _FILTER_STEPS, _TRIAL_FILTER_STEPS = 14, 2
 _SMOOTHNESS = 4.0  # frames' worth, for the first fit
 _LOOKAHEAD_TICKS = 4  # a quarter of the longest window
@@ -81,7 +81,7 @@ def fit_whole(
     trials = [_Trial(signal, timing, fold, guide) for fold in range(1 + (len(audio) < _ONE_FOLD_SECONDS * rate))]
     size = _best_window(trials, lambda size: _framed(signal, size, rate, guide, len(audio)), tick)
     fit = min(trials, key=lambda trial: trial.costs[size]).fits[size]
-    fit.improve(_framed(signal, size, rate, guide, len(audio)), _LAST_STEPS, Prior(doubts=trials[0].doubts))
+    fit.improve(_framed(signal, size, rate, guide, len(audio)), _LAST_STEPS, Prior(doubts=trials[0].doubts), _THOROUGH_STEPS)
     if like:
         ordering.follow(fit, like.demixing_on(fit.grid))
     heard = np.flatnonzero(guide.evidence > TUNING.placing).tolist()

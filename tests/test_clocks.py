@@ -106,7 +106,13 @@ def test_tracks_of_phones_and_a_stranger(tmp_path):
     assert max(spectral_error(outputs[span(1, 15), k], TABLE.images[span(1, 15), k, k]) for k in range(3)) < -20
     page = (tmp_path / "a.separated.html").read_text(encoding="utf-8")
     assert all(
-        words in page for words in (f"{told['tracks'][1]['ppm']:+.1f} ppm", "name it first", "32 ms at 0:16", "Track 4 has nothing in common")
+        words in page
+        for words in (
+            f"{told['tracks'][1]['ppm']:+.1f} ppm",
+            "name it first",
+            "32 ms at 0:16",
+            "Track 4 has nothing in common",
+        )
     )
 
     result = rtbss("separate", "--pair", "d.wav", "a.wav", cwd=tmp_path)

@@ -81,7 +81,9 @@ def fit_whole(
     trials = [_Trial(signal, timing, fold, guide) for fold in range(1 + (len(audio) < _ONE_FOLD_SECONDS * rate))]
     size = _best_window(trials, lambda size: _framed(signal, size, rate, guide, len(audio)), tick)
     fit = min(trials, key=lambda trial: trial.costs[size]).fits[size]
-    fit.improve(_framed(signal, size, rate, guide, len(audio)), _LAST_STEPS, Prior(doubts=trials[0].doubts), _THOROUGH_STEPS)
+    fit.improve(
+        _framed(signal, size, rate, guide, len(audio)), _LAST_STEPS, Prior(doubts=trials[0].doubts), _THOROUGH_STEPS
+    )
     if like:
         ordering.follow(fit, like.demixing_on(fit.grid))
     heard = np.flatnonzero(guide.evidence > TUNING.placing).tolist()

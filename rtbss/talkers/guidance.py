@@ -43,4 +43,5 @@ def anchors(evidence: np.ndarray, held: np.ndarray, enough: float = TUNING.ancho
 
 def doubts(evidence: np.ndarray) -> list[float]:
     """For each talker, the weight of the guess that only their own microphone hears them. It takes from nobody."""
-    return (TUNING.unheard * np.exp(-TUNING.unheard_fading * evidence)).tolist()
+    fading = TUNING.unheard_fading if len(evidence) == 2 else TUNING.crowded_fading
+    return (TUNING.unheard * np.exp(-fading * evidence)).tolist()

@@ -22,6 +22,7 @@ class Tuning:
     haste: float = 8.0  # evidence counts this much more meanwhile, if one talker is known already
     unheard: float = 15.0  # the weight of the guess that a talker reaches their own microphone alone
     unheard_fading: float = 4.0  # nats that it loses for each tick of evidence
+    crowded_fading: float = 1.5  # with more than two outputs, where a newcomer's first ticks may go to the wrong one
     helping: float = 0.4  # the evidence for a fit is the least known talker's, and this share of the best known's
     windows: tuple[float, float] = 7, 45  # evidence at which the window grows to 2 and 4 ticks
     smoothness: float = 1.5  # frames' worth of likeness between neighbouring bins, which helps at first

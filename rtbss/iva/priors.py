@@ -14,7 +14,7 @@ def doubt(covariances: np.ndarray, talker: int, microphone: int, weight: float) 
 
 
 def keep_whole(covariances: np.ndarray, talker: int, spare: np.ndarray, weight: float) -> None:
-    """A lone talker's row keeps away from the `spare` microphones, with which it would take only a part of the voice."""
+    """A lone talker's row keeps away from the `spare` microphones, or it would take only a part of the voice."""
     covariances[:, talker, spare, spare] *= 1 + weight
 
 

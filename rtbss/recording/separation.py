@@ -129,6 +129,10 @@ class Separation:
             heard, filtered = padded(self.audio, start, count), self.filtered(start, count)
             own = (self._without_hum(start, count) if part.hum else heard)[list(part.layout.references)]
             own[np.equal(part.layout.references, NO_MICROPHONE)] = 0
+            if (beyond := start + count - len(self.audio)) > 0:  # silence ahead would pass for the room's true tone
+                own, filtered = (
+                    np.pad(one[:, :-beyond], ((0, 0), (0, beyond)), "symmetric") for one in (own, filtered)
+                )
             hindsight.take_in(own, filtered, part.evidence)
             hindsight.decide(on=not part.final)
             talkers = hindsight.blended(own, filtered) if suppress else filtered[:, : -AHEAD_HOPS * hop].copy()

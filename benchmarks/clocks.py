@@ -21,7 +21,7 @@ from scipy.signal import correlate
 from rtbss.audio.devices import callbacks
 from rtbss.audio.devices.joined import hand_over, new_input
 from rtbss.evaluation.scenes import image, mix
-from rtbss.runtime.atomics import Pinned
+from rtbss.runtime.pinned import Pinned
 from rtbss.sync.joiner import Joiner
 
 FILE_RATE = 48_000

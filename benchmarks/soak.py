@@ -29,7 +29,7 @@ from rtbss.dsp.delays import arrival
 from rtbss.evaluation import scenes
 from rtbss.evaluation.scores import score
 from rtbss.runtime import ring
-from rtbss.runtime.atomics import Pinned
+from rtbss.runtime.pinned import Pinned
 
 LOOP_SECONDS = 60
 SCORED = 50, 60  # both talk, after a monologue by each

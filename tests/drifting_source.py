@@ -8,7 +8,8 @@ import numpy as np
 from rtbss.audio.devices import callbacks, portaudio
 from rtbss.audio.devices.bridge import QUEUE_SECONDS, Bridge
 from rtbss.runtime import ring
-from rtbss.runtime.atomics import Pinned, observe
+from rtbss.runtime.atomics import observe
+from rtbss.runtime.pinned import Pinned
 
 RATE = 44_100
 

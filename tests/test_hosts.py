@@ -10,7 +10,8 @@ from rtbss.audio.devices.losses import Losses
 from rtbss.audio.devices.portaudio import Device
 from rtbss.cli.keys import letters
 from rtbss.runtime import ring
-from rtbss.runtime.atomics import Pinned, observe
+from rtbss.runtime.atomics import observe
+from rtbss.runtime.pinned import Pinned
 
 RATE, BLOCK = 48_000, 480
 WINDOWS = [

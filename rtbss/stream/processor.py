@@ -16,8 +16,9 @@ from rtbss.candidate import KMA, NO_MICROPHONE, Candidate
 from rtbss.dsp import convolver, hum, limiter
 from rtbss.methods import kma
 from rtbss.runtime import ring
-from rtbss.runtime.atomics import Pinned, counter, loader, observe, publish
+from rtbss.runtime.atomics import counter, observe, publish
 from rtbss.runtime.jit import inlined, realtime
+from rtbss.runtime.pinned import Pinned, loader
 from rtbss.samples import LOUDEST, QUIETEST
 from rtbss.settings import Settings
 from rtbss.stream import postfilter, switches

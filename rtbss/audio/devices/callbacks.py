@@ -14,8 +14,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from rtbss.runtime import ring
-from rtbss.runtime.atomics import counter, loader, observe, publish
+from rtbss.runtime.atomics import counter, observe, publish
 from rtbss.runtime.jit import c_callback, inlined
+from rtbss.runtime.pinned import loader
 from rtbss.stream.processor import run
 
 CONTINUE = 0

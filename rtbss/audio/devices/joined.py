@@ -11,7 +11,8 @@ from rtbss.audio.devices.live import Live, Wiring
 from rtbss.audio.devices.losses import Losses
 from rtbss.audio.devices.portaudio import Device, Stream
 from rtbss.runtime import ring
-from rtbss.runtime.atomics import Pinned, observe
+from rtbss.runtime.atomics import observe
+from rtbss.runtime.pinned import Pinned
 from rtbss.separator import Separator
 from rtbss.sync.joiner import Joiner
 

@@ -14,7 +14,8 @@ from rtbss.audio.devices.portaudio import Device, Stream
 from rtbss.audio.outputs import Outputs
 from rtbss.audio.recorder import Recorder, Tap
 from rtbss.errors import RtbssError
-from rtbss.runtime.atomics import Pinned, observe
+from rtbss.runtime.atomics import observe
+from rtbss.runtime.pinned import Pinned
 from rtbss.separator import Separator
 
 _TEND_SECONDS = 0.004

@@ -11,8 +11,9 @@ from rtbss.audio.devices.callbacks import CONTINUE, SIGNATURE
 from rtbss.audio.devices.portaudio import Device, Stream
 from rtbss.dsp.delays import arrival
 from rtbss.errors import RtbssError
-from rtbss.runtime.atomics import Pinned, counter, loader, observe, publish
+from rtbss.runtime.atomics import counter, observe, publish
 from rtbss.runtime.jit import c_callback
+from rtbss.runtime.pinned import Pinned, loader
 
 _BURSTS = 3
 _BURST_SECONDS, _LONGEST_TRIP_SECONDS = 0.25, 0.75

@@ -9,7 +9,7 @@ import time
 import numpy as np
 
 from rtbss.audio.devices import callbacks
-from rtbss.runtime.atomics import Pinned
+from rtbss.runtime.pinned import Pinned
 from rtbss.separator import Separator
 
 _PRIORITY = 10  # JACK's default

@@ -24,7 +24,8 @@ _MOST_HASTE = 2e-3
 _SETTLING_SECONDS = 0.5
 _JUMP_SECONDS = 0.002  # a larger error is not worth gliding out
 _SKEW_SECONDS = 0.001  # that the filters bridge
-_LONE_SKEW_SECONDS, _LONE_POINTS = 0.005, 20  # that a distance may explain, while only one side has been heard
+# What a distance may explain while only one side has been heard. Behind a cardioid, an echo outweighs the direct sound.
+_LONE_SKEW_SECONDS, _LONE_POINTS = 0.025, 20
 
 
 class _Input:
@@ -132,7 +133,8 @@ class _Guest:
             self._bias = self._stamped_lag(then) - follower.lag_at(then)
         if news:
             offset, distance = follower.offset()
-            lone = distance < _SKEW_SECONDS / 2 and len(follower.points) < _LONE_POINTS
+            # Under zero, both sides show one talker's echoes. Around it, they may show microphones that are close.
+            lone = distance < _SKEW_SECONDS / 2 * (1 if len(follower.points) < _LONE_POINTS else -1)
             if abs(self._bias - offset) > (_LONE_SKEW_SECONDS if lone else abs(distance) + _SKEW_SECONDS):
                 self._bias = offset
         return follower.lag_at(time) + self._bias

@@ -61,11 +61,11 @@ def ring_once(pole: tuple, state: tuple, fed: float) -> tuple:
 
 
 @inlined
-def ring_twice(pole: tuple, feed: float, states: tuple, sample: float) -> tuple:
-    """One sample's step of two resonators in a row."""
-    first = ring_once(pole, states[0], feed * sample)
-    second = ring_once(pole, states[1], feed * first[0])
-    return first, (second[0], multiply_add(feed, first[1], second[1]))
+def ring_twice(pole: tuple, states: tuple, fed: float) -> tuple:
+    """The same for two resonators in a row, whose input is scaled for both."""
+    first, second = ring_once(pole, states[0], fed), states[1]
+    real = multiply_add(pole[0], second[0], multiply_add(0 - pole[1], second[1], first[0]))
+    return first, (real, multiply_add(pole[0], second[1], multiply_add(pole[1], second[0], first[1])))
 
 
 @inlined

@@ -20,10 +20,11 @@ from rtbss.dsp.filterbank import (
     stages_at,
 )
 from rtbss.runtime.jit import inlined
-from rtbss.runtime.simd import WIDTH, aligned_zeros, load, spread, sqrt, store, total
+from rtbss.runtime.simd import WIDTH, aligned_zeros, load, multiply_add, spread, sqrt, store, total
 
 FILTERED, MICROPHONE, TONE = range(3)  # the gains of a band. The last is a power, as the filterbank measures it
 _NOISE_BITS = 12  # each sample takes its bands' noise from a random place in a table of this many bits
+_RINGING_HOPS = 5  # in which the narrowest band's tone falls by 50 dB
 _TINY = 1e-20  # keeps the resonators clear of denormals
 _NOTHING = 1e-15  # what that leaves in the output is less
 
@@ -37,6 +38,8 @@ class Gains(NamedTuple):
     tones: np.ndarray  # (outputs, 2 stages, real | imaginary, BANDS)
     noise: np.ndarray  # white, with a power of 1
     seeds: np.ndarray  # (outputs,)
+    ringing: np.ndarray  # (outputs,): hops for which the tone must still be made
+    added: np.ndarray  # (hop, 16): what the bands add to each sample of one output
 
 
 def new_gains(rate: int, hop: int, outputs: int, glide: float = 1) -> Gains:
@@ -54,6 +57,8 @@ def new_gains(rate: int, hop: int, outputs: int, glide: float = 1) -> Gains:
         tones=aligned_zeros(outputs, 2, 2, BANDS),
         noise=((noise - noise.mean()) / noise.std()).astype(np.float32),
         seeds=np.arange(outputs, dtype=np.int64),
+        ringing=np.zeros(outputs, np.int64),
+        added=aligned_zeros(hop, WIDTH),
     )
 
 
@@ -61,6 +66,8 @@ def new_gains(rate: int, hop: int, outputs: int, glide: float = 1) -> Gains:
 def aim(gains: Gains, wanted: np.ndarray, on: bool) -> None:
     """Starts a hop, at whose end the gains are `wanted` (outputs, 3, BANDS), or if not `on`, pass the filters."""
     for k in range(len(gains.ends)):
+        toned = on and total(load(wanted, (k, TONE)) + load(wanted, (k, TONE, WIDTH))) > 0
+        gains.ringing[k] = _RINGING_HOPS if toned else max(gains.ringing[k] - 1, 0)
         for start in range(0, BANDS, WIDTH):
             for kind in range(3):
                 gain = load(wanted, (k, kind, start)) if on else spread(kind == FILTERED)
@@ -73,34 +80,22 @@ def aim(gains: Gains, wanted: np.ndarray, on: bool) -> None:
 def apply(gains: Gains, microphones: np.ndarray, out: np.ndarray, first: int, count: int, offset: int) -> None:
     """Works in place on `count` columns of `out` (outputs, frames) from `first` on, at `offset` in the hop."""
     for k in range(len(out)):
-        ends, seed = gains.ends[k], gains.seeds[k]
-        low, high = _states(gains, k, 0), _states(gains, k, WIDTH)
+        ends, shares = gains.ends[k], gains.glide[offset : offset + count]
+        filtered, microphone = out[k, first : first + count], microphones[k, first : first + count]
         for n in range(count):
-            share, samples = gains.glide[offset + n], (out[k, first + n], microphones[k, first + n])
-            tops = (
-                _between(ends[0, FILTERED, TOP], ends[1, FILTERED, TOP], share),
-                _between(ends[0, MICROPHONE, TOP], ends[1, MICROPHONE, TOP], share),
+            store(gains.added, (n,), spread(0))
+        # In passes, since all bands' states at once would not fit the registers.
+        for start in range(0, BANDS, WIDTH):
+            _add_bands(gains, k, start, filtered, microphone, shares)
+            if gains.ringing[k]:
+                _add_tone(gains, k, start, shares)
+        for n in range(count):
+            change = total(load(gains.added, (n,)))
+            filtered[n] = (
+                _between(ends[0, FILTERED, TOP], ends[1, FILTERED, TOP], shares[n]) * filtered[n]
+                + _between(ends[0, MICROPHONE, TOP], ends[1, MICROPHONE, TOP], shares[n]) * microphone[n]
+                + change * (abs(change) > _NOTHING)
             )
-            seed = (seed * 1_664_525 + 1_013_904_223) & 0xFFFFFFFF
-            spot = seed >> (32 - _NOISE_BITS)
-            low, low_part = _step(gains, k, 0, low, samples, tops, share, spot)
-            high, high_part = _step(gains, k, WIDTH, high, samples, tops, share, spot)
-            change = total(low_part + high_part)
-            out[k, first + n] = tops[0] * samples[0] + tops[1] * samples[1] + change * (abs(change) > _NOTHING)
-        gains.seeds[k] = seed
-        _keep(gains, k, 0, low)
-        _keep(gains, k, WIDTH, high)
-
-
-@inlined
-def _keep(gains: Gains, k: int, start: int, states: tuple) -> None:
-    set_pair(gains.bands, (k,), start, states[0])
-    set_stages(gains.tones, (k,), start, states[1])
-
-
-@inlined
-def _states(gains: Gains, k: int, start: int) -> tuple:
-    return pair_at(gains.bands, (k,), start), stages_at(gains.tones, (k,), start)
 
 
 @inlined
@@ -109,20 +104,41 @@ def _between(start: float, stop: float, share: float) -> float:
 
 
 @inlined
-def _now(gains: Gains, k: int, kind: int, start: int, share: float) -> float:
-    return _between(load(gains.ends, (k, 0, kind, start)), load(gains.ends, (k, 1, kind, start)), share)
+def _beyond_top(gains: Gains, k: int, kind: int, start: int) -> tuple:
+    """What sixteen bands are fed of a signal at the hop's start, and by how much that changes until its end."""
+    feed, ends = load(gains.bank.feeds, (start,)), gains.ends[k]
+    first = feed * (load(ends, (0, kind, start)) - ends[0, kind, TOP])
+    return first, feed * (load(ends, (1, kind, start)) - ends[1, kind, TOP]) - first
 
 
 @inlined
-def _step(
-    gains: Gains, k: int, start: int, states: tuple, samples: tuple, tops: tuple, share: float, spot: int
-) -> tuple:
-    """Sixteen bands' new states, and what they add to a mix at the top band's gains."""
+def _add_bands(
+    gains: Gains, k: int, start: int, filtered: np.ndarray, microphone: np.ndarray, shares: np.ndarray
+) -> None:
+    """What sixteen bands add to a mix at the top band's gains."""
+    pole, band, parts = pair_at(gains.bank.poles, (), start), pair_at(gains.bands, (k,), start), gains.bank.parts
+    (a, more_a), (b, more_b) = _beyond_top(gains, k, FILTERED, start), _beyond_top(gains, k, MICROPHONE, start)
+    for n in range(len(shares)):
+        share = spread(shares[n])
+        fed = multiply_add(multiply_add(more_a, share, a), spread(filtered[n]), spread(_TINY))
+        fed = multiply_add(multiply_add(more_b, share, b), spread(microphone[n]), fed)
+        band = ring_once(pole, band, fed)
+        # With half of the newest sample, each band's response is real at its centre.
+        store(gains.added, (n,), load(gains.added, (n,)) + load(parts, (start,)) * (band[0] - fed * 0.5))
+    set_pair(gains.bands, (k,), start, band)
+
+
+@inlined
+def _add_tone(gains: Gains, k: int, start: int, shares: np.ndarray) -> None:
     pole, feed = pair_at(gains.bank.poles, (), start), load(gains.bank.feeds, (start,))
-    filtered, microphone = _now(gains, k, FILTERED, start, share), _now(gains, k, MICROPHONE, start, share)
-    fed = feed * ((filtered - tops[0]) * samples[0] + (microphone - tops[1]) * samples[1] + _TINY)
-    band = ring_once(pole, states[0], fed)
-    noise = load(gains.noise, (spot + start,)) * _now(gains, k, TONE, start, share)
-    tone = ring_twice(pole, feed, states[1], noise + _TINY)
-    # With half of the newest sample, each band's response is real at its centre.
-    return (band, tone), load(gains.bank.parts, (start,)) * (band[0] - fed * 0.5) + tone[1][0]
+    first = load(gains.ends, (k, 0, TONE, start)) * feed * feed
+    more = load(gains.ends, (k, 1, TONE, start)) * feed * feed - first
+    tone, seed = stages_at(gains.tones, (k,), start), gains.seeds[k]
+    for n in range(len(shares)):
+        seed = (seed * 1_664_525 + 1_013_904_223) & 0xFFFFFFFF
+        noise = load(gains.noise, ((seed >> (32 - _NOISE_BITS)) + start,))
+        tone = ring_twice(pole, tone, noise * (first + more * shares[n]) + _TINY)
+        store(gains.added, (n,), load(gains.added, (n,)) + tone[1][0])
+    set_stages(gains.tones, (k,), start, tone)
+    if start + WIDTH == BANDS:
+        gains.seeds[k] = seed

@@ -90,6 +90,17 @@ def load(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def load_shorts(_: Any, array: Any, index: Any) -> Any:
+    """The same from int16."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        shorts = pointer(context, builder, signature, args, ir.VectorType(ir.IntType(16), WIDTH))
+        return builder.sitofp(builder.load(shorts, align=2), _VECTOR)
+
+    return (LANES(array, index), generate) if _is_plain(array, types.int16) else None
+
+
+@intrinsic
 def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[2], pointer(context, builder, signature, args), align=4)

@@ -22,6 +22,7 @@ MOST_TONE = 8.0  # times the floor, which is the least of many readings and so l
 _TONE_LIFT = 1.2  # the estimate is a median, and a hole is heard sooner than a little more tone
 _TONE_SPEED = 0.04  # per hop: the room tone follows its estimate within 0.2 s, and so does not flutter
 _FILLED = 10.0  # the tone falls at once to this many times its estimate, or the microphone's present power
+_SURE = 0.02  # so near to certain speech, no tone is made at all
 _SILENCE = 1e-20  # a power: with less, the output stays digitally silent
 
 
@@ -106,7 +107,7 @@ def _set_gains(detector: Detector, place: int, k: int, start: int, activity: flo
     tone = load(detector.tones, (k, start))
     tone = smaller(tone + (estimated - tone) * _TONE_SPEED, _FILLED * estimated)
     store(detector.tones, (k, start), tone)
-    missing = larger(1 - opening * opening, 0) * (1 - activity)  # a talker's own voice covers the gap
+    missing = larger(1 - opening * opening, 0) * max(1 - activity * (1 + _SURE), 0)  # a talker's own voice covers the gap
     fill = smaller(tone, _FILLED * load(recent.powers, (place, k, 1, start)))
     store(wanted, (k, gains.TONE, start), larger(fill * missing - _SILENCE, 0))
 

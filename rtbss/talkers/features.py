@@ -108,12 +108,11 @@ def analyse(state: Features, microphones: np.ndarray, filtered: np.ndarray, firs
         state.mutes[k, 0], state.mutes[k, 1], state.seeds[k] = zeros, 1 if muted else state.mutes[k, 1], seed
         for start in range(0, BANDS, WIDTH):
             pole, feed = pair_at(state.bank.poles, (), start), load(state.bank.feeds, (start,))
-            x, y = stages_at(state.stages, (k, MICROPHONE), start), stages_at(state.stages, (k, FILTERED), start)
-            for n in range(count):
-                x = ring_twice(pole, feed, x, heard[MICROPHONE, n])
-                y = ring_twice(pole, feed, y, heard[FILTERED, n])
-            set_stages(state.stages, (k, MICROPHONE), start, x)
-            set_stages(state.stages, (k, FILTERED), start, y)
+            for kind in range(2):
+                stages = stages_at(state.stages, (k, kind), start)
+                for n in range(count):
+                    stages = ring_twice(pole, stages, feed * feed * heard[kind, n])
+                set_stages(state.stages, (k, kind), start, stages)
 
 
 @inlined

@@ -13,7 +13,7 @@ import numpy as np
 
 from rtbss.dsp.filterbank import BANDS
 from rtbss.runtime.jit import inlined, realtime
-from rtbss.runtime.simd import WIDTH, aligned_zeros, clamped, larger, load, shaped, spread, store
+from rtbss.runtime.simd import WIDTH, aligned_zeros, clamped, larger, load, load_shorts, shaped, spread, store
 from rtbss.talkers.features import KINDS
 
 UNITS = 4 * WIDTH  # in each layer of memory
@@ -22,10 +22,12 @@ OPEN, BLEND, TONE, ACTIVITY = range(0, 4 * BANDS, BANDS)
 STALENESS, CONTEXT = ACTIVITY + 1, ACTIVITY + WIDTH
 BAND_UNITS = WIDTH  # of the small layer that all bands share. Each unit has a bias among the estimates, from CONTEXT on
 ESTIMATES = 2 * UNITS
+_BLOCK = 2 * WIDTH  # outputs whose sums fit the registers
 
 
 class Dense(NamedTuple):
-    matrix: np.ndarray  # (outputs / UNITS, inputs, UNITS)
+    matrix: np.ndarray  # (outputs / _BLOCK, inputs, _BLOCK) int16, so that all layers fit the second-level cache
+    scale: float
     bias: np.ndarray
 
 
@@ -64,9 +66,10 @@ def load_layers(path: Path) -> Layers:
     """The file has NAME (inputs, outputs) and NAME_bias for each dense layer."""
 
     def dense(matrix: np.ndarray, bias: np.ndarray) -> Dense:
-        layer = Dense(aligned_zeros(len(bias) // UNITS, len(matrix), UNITS), bias.astype(np.float32))
-        layer.matrix[:] = matrix.reshape(len(matrix), -1, UNITS).swapaxes(0, 1)
-        return layer
+        blocks = matrix.astype(np.float32).reshape(len(matrix), -1, _BLOCK).swapaxes(0, 1)
+        scale, shorts = float(abs(blocks).max()) / 32_767, aligned_zeros(*blocks.shape[:2], _BLOCK // 2).view(np.int16)
+        shorts[:] = np.rint(blocks / scale)
+        return Dense(shorts, scale, bias.astype(np.float32))
 
     with np.load(path) as arrays:
         layers = {name: dense(arrays[name], arrays[f"{name}_bias"]) for name in Layers._fields[:-1]}
@@ -179,29 +182,15 @@ def _remember(layer: Dense, memory: np.ndarray, gates: np.ndarray) -> None:
 @realtime
 def _dense(layer: Dense, inputs: np.ndarray, results: np.ndarray) -> None:
     """Two outputs at a time, since fetching the weights takes longer than using them."""
-    matrix = shaped(layer.matrix, (UNITS,))
+    matrix = shaped(layer.matrix, (_BLOCK,))
     for k in range(0, len(inputs), 2):
         other = min(k + 1, len(inputs) - 1)
         for block in range(len(matrix)):
-            first = second = _row(layer.bias, (), block * UNITS)
+            low = high = other_low = other_high = spread(0)
             for i in range(matrix.shape[1]):
-                weights = _row(matrix, (block, i), 0)
-                first, second = _plus(first, weights, inputs[k, i]), _plus(second, weights, inputs[other, i])
-            for part in range(4):
-                store(results, (k, block * UNITS + part * WIDTH), first[part])
-                store(results, (other, block * UNITS + part * WIDTH), second[part])
-
-
-@inlined
-def _row(array: np.ndarray, index: tuple, start: int) -> tuple:
-    return (
-        load(array, (*index, start)),
-        load(array, (*index, start + WIDTH)),
-        load(array, (*index, start + 2 * WIDTH)),
-        load(array, (*index, start + 3 * WIDTH)),
-    )
-
-
-@inlined
-def _plus(sums: tuple, row: tuple, factor: float) -> tuple:
-    return sums[0] + row[0] * factor, sums[1] + row[1] * factor, sums[2] + row[2] * factor, sums[3] + row[3] * factor
+                first, second = load_shorts(matrix, (block, i)), load_shorts(matrix, (block, i, WIDTH))
+                low, high = low + first * inputs[k, i], high + second * inputs[k, i]
+                other_low, other_high = other_low + first * inputs[other, i], other_high + second * inputs[other, i]
+            for start, own, others in (block * _BLOCK, low, other_low), (block * _BLOCK + WIDTH, high, other_high):
+                store(results, (k, start), own * layer.scale + load(layer.bias, (start,)))
+                store(results, (other, start), others * layer.scale + load(layer.bias, (start,)))

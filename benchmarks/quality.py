@@ -2,7 +2,7 @@
 
     python benchmarks/quality.py [--data DIR] [--figures DIR] [--seed N]
 
-It needs `pip install ".[score,plot]" pyroomacoustics oobss`.
+It needs `pip install ".[plot]" pyroomacoustics oobss`.
 """
 
 import argparse

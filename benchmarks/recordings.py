@@ -2,7 +2,7 @@
 
     python benchmarks/recordings.py [--data DIR] [--hours 2]
 
-It needs `pip install ".[score]" pyroomacoustics`.
+It needs `pip install pyroomacoustics`.
 """
 
 import argparse

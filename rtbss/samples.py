@@ -1,6 +1,7 @@
 """Users' arrays as the engine wants them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -20,6 +21,20 @@ class Audio(Protocol):
     def __len__(self) -> int: ...
 
     def __getitem__(self, part: slice, /) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class Computed:
+    """Audio whose slices are made when they are asked for."""
+
+    frames: int
+    read: Callable[[slice], np.ndarray]
+
+    def __len__(self) -> int:
+        return self.frames
+
+    def __getitem__(self, part: slice) -> np.ndarray:
+        return self.read(part)
 
 
 def padded(audio: Audio, start: int, count: int, channels: int | slice = slice(None)) -> np.ndarray:
@@ -72,8 +87,9 @@ def as_frames(audio: ArrayLike, channels: int | None = 2) -> np.ndarray:
 
 def sane(frames: np.ndarray) -> np.ndarray:
     """With zeros for the samples that the audio path would not take."""
-    size = abs(frames)
-    return np.where((size > QUIETEST) & (size < LOUDEST), frames, np.float32(0))
+    size, kept = abs(frames), frames.copy()
+    kept[~((size > QUIETEST) & (size < LOUDEST))] = 0
+    return kept
 
 
 def _checked(audio: ArrayLike, channels: int | None) -> np.ndarray:

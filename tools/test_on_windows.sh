@@ -11,7 +11,7 @@ if [ ! -e "$home/ready" ]; then
     micromamba create -q -y -p "$home/python" --platform win-64 -c conda-forge python=3.15 ucrt
     python3 -m pip wheel -q --no-deps -w "$home" fast_bss_eval # which is published only as source
     python3 -m pip install -q --platform win_amd64 --python-version 3.15 --only-binary=:all: -f "$home" \
-        --target "$home/python/Lib/site-packages" --upgrade ".[score,plot]" pytest pytest-xdist colorama
+        --target "$home/python/Lib/site-packages" --upgrade ".[plot]" fast_bss_eval packaging pytest pytest-xdist colorama
     rm -r "$home/python/Lib/site-packages/rtbss" # the tests are of the checkout
     echo 'pcm.default { type null }' >"$home/alsa.conf"
     touch "$home/ready"

@@ -6,9 +6,12 @@ band. The second talker is what remains: in each bin, the mix of the microphones
 first.
 """
 
+import math
+
 import numpy as np
+import soxr
 from scipy import fft
-from scipy.ndimage import uniform_filter1d
+lazy from scipy.ndimage import uniform_filter1d
 
 from rtbss.candidate import Candidate, untouched
 from rtbss.dsp.stft import grid_of
@@ -27,6 +30,9 @@ _CAPACITY = 96  # segments of one tick each, as in the paper: 12 s
 _LEAST_BLOCKS = 8
 _GUIDED_BLOCKS = 96  # by the last method's filters: our first ones separate too little to hold the outputs
 _ITERATIONS = 8  # for each tick
+_LONGEST_SEGMENT = 2048  # as at 16 kHz. With more, the empty top of the spectrum misleads the predictor
+_EDGE = 32  # samples that the resampler spoils
+_STEP_SAMPLES = 70_000  # a step hears every few segments, in turn, so as not to pass this
 _STEP = 0.05
 _MOMENTUM = 0.7
 _FILTER_STEPS = 4
@@ -41,7 +47,8 @@ class GradientLearner:
         self._front_end = FrontEnd(timing, 2, ticks=2)
         self._fit = Iva(grid_of(timing.tick, timing.rate), 2, (0, 1))
         self._store = FrameStore(self._fit.grid, timing.tick, 2, _CAPACITY)
-        self._segments = Segments(timing.tick, timing.tick // 4, _CAPACITY)  # 32 ms of taps, as in the paper
+        self._size = min(timing.tick, _LONGEST_SEGMENT)
+        self._segments = Segments(self._size, self._size // 4, _CAPACITY)  # 32 ms of taps, as in the paper
         self._unit = np.zeros((2, self._segments.taps), np.float32)
         self._unit[0, self._segments.taps // 2] = 1
         self._velocity = np.zeros_like(self._unit)
@@ -55,34 +62,39 @@ class GradientLearner:
             self._playing = self._inherited = playing
         if block := self._front_end.take(tick):
             self._store.put(block, (block.number - 1) % _CAPACITY)
-            self._segments.add(block.audio(2 * self._timing.tick))
+            audio = block.audio(2 * self._timing.tick)
+            if self._size < self._timing.tick:
+                audio = soxr.resample(audio.T, self._timing.tick, self._size)[:-_EDGE].T
+            self._segments.add(audio)
             if block.number >= _LEAST_BLOCKS:
                 self._fit.measure(self._store.frames(np.ones(len(self._store.blocks))))
                 # Both powers, then the real and the imaginary part of the cross-spectrum.
                 covariance = self._fit.mean[:, [0, 1, 0, 1], [0, 1, 1, 0]].swapaxes(0, 1).reshape(4, -1).astype(float)
+                covariance = covariance[:, : self._size // 2]
                 self._descend(uniform_filter1d(covariance, _SMOOTHED_BINS[0]))
                 self._make_candidate(covariance)
         return _ONE_SIGNAL if tick.health.sound is Sound.ONE_SIGNAL else self._playing
 
     def _descend(self, covariance: np.ndarray) -> None:
-        size, taps = self._timing.tick, self._segments.taps
+        size, taps = self._size, self._segments.taps
         covariance[:2] += _LOADING * covariance[:2] + 1e-7 * covariance[:2].mean(1, keepdims=True)
-        # Bins above those that are learned about take the last one's covariance.
-        covariance = np.pad(covariance, ((0, 0), (0, size // 2 + 1 - covariance.shape[1])), "edge")
-        for _ in range(_ITERATIONS):
+        covariance = np.pad(covariance, ((0, 0), (0, 1)), "edge")
+        stride = math.ceil(len(self._store.blocks) * size / _STEP_SAMPLES)
+        for step in range(first := self._front_end.blocks * _ITERATIONS, first + _ITERATIONS):
             response = fft.rfft(self._unit, size)
             power = (response.conj() * _times(covariance, response)).real.sum(0)
             response *= np.sqrt(covariance[0] / np.maximum(uniform_filter1d(power, _SMOOTHED_BINS[1]), 1e-30))
             self._unit = fft.irfft(response)[:, :taps]
-            gradient = fft.rfft(self._segments.gradient(self._unit, mu=1.0)[1], size)
+            gradient = fft.rfft(self._segments.gradient(self._unit, 1.0, slice(step % stride, None, stride))[1], size)
             self._velocity = _MOMENTUM * self._velocity + fft.irfft(_whitened(covariance, response, gradient))[:, :taps]
             self._unit = self._unit - _STEP * self._velocity
 
     def _make_candidate(self, covariance: np.ndarray) -> None:
         fit, playing = self._fit, self._playing
-        first = fft.rfft(self._unit, self._timing.tick)[:, : fit.grid.bins].copy()
+        first = fft.rfft(self._unit, self._size)[:, :-1].copy()
         u, v = _times(covariance, first).conj()  # how the first output shows at each microphone
-        fit.demixing[:] = first, [v, -u]
+        fit.demixing[:] = np.eye(2)[..., None]
+        fit.demixing[..., : len(u)] = first, [v, -u]
         fit.rescale()
         # Any candidate but the input has given someone an output, a lone talker's too.
         guide = (

@@ -23,6 +23,7 @@ NORMALIZATIONS = ("control-loop", "unconstrained")
 # What the paper leaves open:
 _ITERATIONS = {"control-loop": 3000, "unconstrained": 700}
 _LOOP_GAIN = 0.5
+_ALL = slice(None)
 
 
 class Segments:
@@ -39,9 +40,9 @@ class Segments:
         self._spectra[self._count % len(self._spectra)] = fft.rfft(audio[:, -(self.length + self.taps) :], self._size)
         self._count += 1
 
-    def gradient(self, filters: np.ndarray, mu: float = 0) -> tuple[float, np.ndarray, float]:
-        """Equation 15 as a mean over the segments, its gradient (2, taps), and the output's variance."""
-        spectra = self._spectra[: self._count]
+    def gradient(self, filters: np.ndarray, mu: float = 0, chosen: slice = _ALL) -> tuple[float, np.ndarray, float]:
+        """Equation 15 as a mean over the `chosen` segments, its gradient (2, taps), and the output's variance."""
+        spectra = np.ascontiguousarray(self._spectra[: self._count][chosen])
         outputs = fft.irfft(_filter(spectra, fft.rfft(filters.astype(np.float32), self._size)), self._size)
         cost, variance = _slopes(outputs, self.taps, self.length, mu)
         return cost, fft.irfft(_correlate(spectra, fft.rfft(outputs)), self._size)[:, : self.taps], variance

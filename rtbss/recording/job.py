@@ -21,11 +21,12 @@ from rtbss.recording.spool import Spool
 from rtbss.settings import check_counts
 lazy from rtbss.recording.recording import Recording
 lazy from rtbss.recording.report import Report
+lazy from rtbss.recording.separation import helping_thread
 lazy from rtbss.recording.timeline import Timeline
 lazy from rtbss.recording.tracks import Block
 
 _HIGHEST_PEAK = 32_767 / 32_768
-_FITTING_SHARE = 0.7  # of the time, for the progress bar
+_FITTING_SHARE = 0.5  # of the time, for the progress bar
 
 
 @dataclass(frozen=True)
@@ -61,29 +62,30 @@ def perform(
     with contextlib.ExitStack() as resources:
         readers = [resources.enter_context(Reader(path, job.streams)) for path in job.sources]
         rate, apart = readers[0].rate, len(readers) > 1
-        columns = [] if apart else readers[0].columns(job.channels)
+        columns = None if apart else readers[0].columns(job.channels)
         job = job.sized(microphones := len(columns or readers))
         job.plan.check(rate, inputs, force)
         check_outputs(job.outputs, inputs, force)
         places = resources.enter_context(drafts(job.outputs))
 
+        spools = resources.enter_context(contextlib.ExitStack())
+        helper = resources.enter_context(helping_thread())  # which ends before they close
+
         def keep(pieces: Iterable[np.ndarray], channels: int) -> Spool:
             spool = Spool(pieces, channels, job.outputs[0].parent, lambda: progress(0))
-            return resources.enter_context(contextlib.closing(spool))
+            return spools.enter_context(contextlib.closing(spool))
 
-        if apart:
-            spools = [keep(reader.as_track(), 1) for reader in readers]
-        else:
-            spools = [keep((piece[:, columns] for piece in readers[0].pieces()), microphones)]
+        sources = [reader.whole(columns, keep) for reader in readers]
         for line in (line for reader in readers for line in reader.remarks):
             remark(line)
 
         recording = Recording(
-            spools,
+            sources,
             [reader.rate for reader in readers],
             job.talkers,
             keep,
             lambda share: progress(share * _FITTING_SHARE),
+            helper,
         )
         audio, separation = recording.audio, recording.separation
 

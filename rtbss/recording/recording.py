@@ -1,16 +1,17 @@
 """A recording from its microphones, on whatever clocks, to the blocks of its result."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
 from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rtbss.errors import RtbssError
-from rtbss.recording.separation import Separation
+from rtbss.recording.separation import Separation, helping_thread
 from rtbss.recording.survey import listen
 from rtbss.recording.timeline import Timeline
-from rtbss.recording.tracks import Bleeding, Block, Channels, Keep, Without, in_memory
+from rtbss.recording.tracks import Block, Channels, Keep, Without, bleeding, in_memory
 from rtbss.samples import Audio, as_frames, sane
 from rtbss.settings import check_choice, check_counts, checked_rate
 from rtbss.sync.comparison import Track
@@ -37,11 +38,12 @@ def separate(  # type: ignore[misc]
     check_choice("suppress", suppress, (False, True))
     samples = sane(as_frames(audio, None))
     check_counts(samples.shape[1], talkers)
-    recording = Recording([samples], [checked_rate(rate)], talkers, in_memory, lambda _: None)
-    out, done = np.empty((len(samples), recording.separation.outputs), np.float32), 0
-    for block in recording.blocks(suppress):
-        out[done : done + len(block.talkers)] = block.talkers
-        done += len(block.talkers)
+    with helping_thread() as helper:
+        recording = Recording([samples], [checked_rate(rate)], talkers, in_memory, lambda _: None, helper)
+        out, done = np.empty((len(samples), recording.separation.outputs), np.float32), 0
+        for block in recording.blocks(suppress):
+            out[done : done + len(block.talkers)] = block.talkers
+            done += len(block.talkers)
     if not recording.separation.helps:
         out = np.ascontiguousarray(samples[:, recording.separation.references])
     return (out, recording.turns()) if return_turns else out
@@ -55,6 +57,7 @@ class Recording:
         talkers: int | None,
         keep: Keep,
         progress: Callable[[float], None],
+        helper: Executor,
     ) -> None:
         """There is one source with a channel for each microphone, or a mono one for each."""
         self._channels, self._without, self._hop = None, None, Timing(rates[0], 0).hop
@@ -70,7 +73,7 @@ class Recording:
                     remedy = "leave it out, or leave out --talkers"
                     raise RtbssError(f"track {strangers[0] + 1} has nothing in common with the others: {remedy}")
                 self._without = heard = Without(heard, strangers)
-        self.separation = Separation(heard, rates[0], talkers, progress)
+        self.separation = Separation(heard, rates[0], helper, talkers, progress)
 
     def blocks(self, suppress: bool, timeline: Timeline | None = None) -> Iterator[Block]:
         if not self.separation.parts:
@@ -95,7 +98,7 @@ class Recording:
                 Layout.whole(len(references), len(references)),
                 self._channels.aligned if self._channels else self.audio,
             )
-            hearing = listen(Bleeding(audio, rate), rate, everyone, layers_for(len(references)), lambda _: None)
+            hearing = listen(bleeding(audio, rate), rate, everyone, layers_for(len(references)), lambda _: None)
             activity[:, strangers] = hearing.activity(self._hop, len(audio))[:, strangers]
         turns = turns_in(activity, self._hop / rate, len(self.separation.audio) / rate)
         if channels := self._channels:

@@ -1,7 +1,9 @@
 """Fits each section of a recording, filters it, and pushes down what leak is left."""
 
 import bisect
+import contextlib
 from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -29,19 +31,31 @@ from rtbss.timing import Timing
 _FADE_SECONDS = 0.05  # between sections, and at the ends of excerpts
 _KMA_SECONDS = 6  # twice its memory
 _BLOCK_HOPS = 1152  # 9 s: several times as long as the filters
-_SURVEY_SHARE = 0.5  # of the time, for the progress bar
 
 
-class Part(NamedTuple):
-    """A section's filters."""
-
-    start: int
-    layout: Layout
-    filters: np.ndarray
+class Filters(NamedTuple):
+    taps: np.ndarray  # (outputs, microphones, taps)
     delay: int
     evidence: np.ndarray
     final: bool  # a matrix is enough, and leaves the gains nothing to do
-    hum: bool  # the filters remove it
+    hum: bool  # they remove it
+
+
+class Part(NamedTuple):
+    """A section, whose filters are fitted while the ones before it are played."""
+
+    start: int
+    layout: Layout
+    fitted: Future[Filters]
+
+
+@contextlib.contextmanager
+def helping_thread() -> Iterator[Executor]:
+    helper = ThreadPoolExecutor(1, "rtbss fits")
+    try:
+        yield helper
+    finally:
+        helper.shutdown(cancel_futures=True)
 
 
 class Separation:
@@ -49,6 +63,7 @@ class Separation:
         self,
         audio: Audio,
         rate: int,
+        helper: Executor,
         talkers: int | None = None,
         progress: Callable[[float], None] = lambda _: None,
         layers: Layers | None = None,
@@ -56,17 +71,15 @@ class Separation:
         microphones = audio[:0].shape[1]
         self.audio, self.rate, self._layers = audio, rate, layers or layers_for(microphones)
         self.outputs, self._hop = int(talkers or microphones), Timing(rate, 0).hop
-        self.parts: list[Part] = []  # none without a second talker
         # How far down the other talkers are on each track, before and after. Known once `blocks` has ended.
         self.leak_db: tuple[Decibels, Decibels] = (None,) * self.outputs, (None,) * self.outputs
         self.heard = [False] * self.outputs  # likewise: which tracks have a talker
         self._fits: dict[Layout, Iva] = {}  # the latest of each
         layout = Layout.whole(microphones, self.outputs)
-        hearing = listen(audio, rate, layout, self._layers, lambda share: progress(share * _SURVEY_SHARE))
+        hearing = listen(audio, rate, layout, self._layers, progress)
         self.activity = hearing.activity(self._hop, len(audio))  # until `blocks` knows better
-        for section in sections_of(hearing):
-            self.parts.append(self._fit(section))
-            progress(_SURVEY_SHARE + (1 - _SURVEY_SHARE) * section.start / len(audio))
+        # None without a second talker.
+        self.parts = [Part(one.start, one.layout, helper.submit(self._fit, one)) for one in sections_of(hearing)]
 
     @property
     def helps(self) -> bool:
@@ -89,7 +102,7 @@ class Separation:
         silent = [np.equal(part.layout.references, NO_MICROPHONE) for part in self.parts]
         return np.flatnonzero(np.all(silent, 0)).tolist() if silent else []
 
-    def _fit(self, section: Section) -> Part:
+    def _fit(self, section: Section) -> Filters:
         layout, excerpts = section.layout, section.excerpts
         pieces = [self._usable(one)[:, layout.channels] for one in excerpts]
         heard = pieces.pop() if len(pieces) == 1 else np.concatenate([self._softened(piece) for piece in pieces])
@@ -101,7 +114,7 @@ class Separation:
         )
         whole = fit_whole(heard, self.rate, guide, self._fits.get(layout), matrix)
         self._fits[layout], filters = whole.fit, layout.widened(whole.filters, whole.delay)
-        return Part(section.start, layout, filters, whole.delay, layout.for_all(guide.evidence), whole.exact, whole.hum)
+        return Filters(filters, whole.delay, layout.for_all(guide.evidence), whole.exact, whole.hum)
 
     def _kma(self, heard: np.ndarray) -> np.ndarray:
         """Its matrix for the loudest seconds, which are the likeliest to hold both talkers."""
@@ -125,16 +138,16 @@ class Separation:
         """From the start to the end, if there are `parts`."""
         hindsight, hop = Hindsight(self.rate, self.outputs, self._layers, _BLOCK_HOPS + AHEAD_HOPS), self._hop
         for part, start, frames in self._spans(hop):
-            count = frames + -frames % hop + AHEAD_HOPS * hop
+            count, filters = frames + -frames % hop + AHEAD_HOPS * hop, part.fitted.result()
             heard, filtered = padded(self.audio, start, count), self.filtered(start, count)
-            own = (self._without_hum(start, count) if part.hum else heard)[list(part.layout.references)]
+            own = (self._without_hum(start, count) if filters.hum else heard)[list(part.layout.references)]
             own[np.equal(part.layout.references, NO_MICROPHONE)] = 0
             if (beyond := start + count - len(self.audio)) > 0:  # silence ahead would pass for the room's true tone
                 own, filtered = (
                     np.pad(one[:, :-beyond], ((0, 0), (0, beyond)), "symmetric") for one in (own, filtered)
                 )
-            hindsight.take_in(own, filtered, part.evidence)
-            hindsight.decide(on=not part.final)
+            hindsight.take_in(own, filtered, filters.evidence)
+            hindsight.decide(on=not filters.final)
             talkers = hindsight.blended(own, filtered) if suppress else filtered[:, : -AHEAD_HOPS * hop].copy()
             activity = hindsight.finish(heard, own, talkers)
             self.activity[start // hop :][: len(activity)] = activity
@@ -170,8 +183,9 @@ class Separation:
         return talkers
 
     def _through(self, part: Part, start: int, count: int) -> np.ndarray:
-        taps = part.filters.shape[-1]
-        return convolved(part.filters, padded(self.audio, start + part.delay - taps, count + taps), taps)
+        taps, delay, *_ = part.fitted.result()
+        length = taps.shape[-1]
+        return convolved(taps, padded(self.audio, start + delay - length, count + length), length)
 
 
 @realtime

@@ -1,6 +1,7 @@
 """A decoded recording in a temporary file, so that it can be read in any order without filling the memory."""
 
 import tempfile
+import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -24,7 +25,7 @@ class Spool:
             raise RtbssError(
                 f"cannot work in {folder}: {error.strerror}: free some space, or choose another -o"
             ) from None
-        self._channels, self._frame_bytes = channels, 4 * channels
+        self._channels, self._frame_bytes, self._lock = channels, 4 * channels, threading.Lock()
         self._frames = self._file.tell() // self._frame_bytes
 
     def __len__(self) -> int:
@@ -32,8 +33,10 @@ class Spool:
 
     def __getitem__(self, part: slice) -> np.ndarray:
         start, stop, _ = part.indices(self._frames)
-        self._file.seek(start * self._frame_bytes)
-        return np.fromfile(self._file, np.float32, self._channels * max(stop - start, 0)).reshape(-1, self._channels)
+        with self._lock:
+            self._file.seek(start * self._frame_bytes)
+            samples = np.fromfile(self._file, np.float32, self._channels * max(stop - start, 0))
+        return samples.reshape(-1, self._channels)
 
     def close(self) -> None:
         self._file.close()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtbss.samples import Audio, padded
+from rtbss.samples import Audio, Computed, padded
 from rtbss.sync.comparison import Track
 from rtbss.sync.retiming import retimed
 from rtbss.sync.tracks import CHANNELS_APART_SECONDS, Alignment
@@ -52,19 +52,15 @@ class Channels:
         return float(np.clip(self._whole.clocks[microphone].place(seconds), 0, len(self._audio) / self._rate))
 
 
-class Bleeding:
+def bleeding(audio: Audio, rate: int) -> Audio:
     """Tracks that have nothing in common, as if they shared a room. The detector knows only such."""
 
-    def __init__(self, audio: Audio, rate: int) -> None:
-        self._audio, self._lag = audio, round(_BLEED_SECONDS * rate)
-
-    def __len__(self) -> int:
-        return len(self._audio)
-
-    def __getitem__(self, part: slice) -> np.ndarray:
-        frames = self._audio[part]
-        earlier = padded(self._audio, (part.start or 0) - self._lag, len(frames)).T
+    def read(part: slice) -> np.ndarray:
+        frames = audio[part]
+        earlier = padded(audio, (part.start or 0) - round(_BLEED_SECONDS * rate), len(frames)).T
         return frames + _BLEED * (earlier.sum(1, keepdims=True) - earlier)
+
+    return Computed(len(audio), read)
 
 
 class Without:

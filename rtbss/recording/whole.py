@@ -1,5 +1,6 @@
 """The complexity fit of a whole signal, with the window that suits it."""
 
+import functools
 from collections.abc import Callable, Sequence
 from statistics import mean
 from typing import NamedTuple
@@ -30,7 +31,7 @@ _HELD_OUT = 4  # one part in this many
 _BANG_SECONDS = 1
 _LEAST_WEIGHT = 1e-3  # so that some frame always counts
 _LEAST_TICKS = 8  # a shorter signal is padded
-_ONE_FOLD_SECONDS = 30  # from then on one held-out part is enough
+_ONE_FOLD_SECONDS = 30  # from then on one held-out part is enough, and trials need half the frames
 # In nats per cell:
 _LONGER_BONUS = 0.15  # for each doubling of the window, since the final fit has more frames than the trials
 _MATRIX_BONUS = 0.5  # where a matrix is enough, it is far more exact than the cost shows
@@ -79,11 +80,10 @@ def fit_whole(
     )
     signal = np.hstack([hum.clean(part) for part in np.array_split(longer, _LEAST_TICKS)])
     trials = [_Trial(signal, timing, fold, guide) for fold in range(1 + (len(audio) < _ONE_FOLD_SECONDS * rate))]
-    size = _best_window(trials, lambda size: _framed(signal, size, rate, guide, len(audio)), tick)
+    framed = functools.partial(_framed, signal, rate, guide, len(audio))
+    size = _best_window(trials, functools.partial(framed, _OVERLAP if len(trials) > 1 else _OVERLAP // 2), tick)
     fit = min(trials, key=lambda trial: trial.costs[size]).fits[size]
-    fit.improve(
-        _framed(signal, size, rate, guide, len(audio)), _LAST_STEPS, Prior(doubts=trials[0].doubts), _THOROUGH_STEPS
-    )
+    fit.improve(framed(_OVERLAP, size), _LAST_STEPS, Prior(doubts=trials[0].doubts), _THOROUGH_STEPS)
     if like:
         ordering.follow(fit, like.demixing_on(fit.grid))
     heard = np.flatnonzero(guide.evidence > TUNING.placing).tolist()
@@ -150,8 +150,8 @@ class _Trial:
         return self._validator.judge(filters, self._timing.delay)
 
 
-def _framed(signal: np.ndarray, size: int, rate: int, guide: Guide, length: int) -> Frames:
-    grid, hop = grid_of(size, rate), size // _OVERLAP
+def _framed(signal: np.ndarray, rate: int, guide: Guide, length: int, overlap: int, size: int) -> Frames:
+    grid, hop = grid_of(size, rate), size // overlap
     spectra, levels = stft(padded(signal.T, -size // 2, signal.shape[1] + size), grid.window, hop, grid.groups)
     centres = (signal.shape[1] - np.arange(len(levels))[::-1] * hop) * len(guide.weights) // max(length, 1)
     weights = guide.weights.take(centres, mode="clip") + _LEAST_WEIGHT

@@ -105,8 +105,9 @@ class RoomModel:
 
     @property
     def due(self) -> bool:
-        share = TUNING.novelty + TUNING.more_novelty * (len(self.evidence) - 2)
-        wanted = share * self._timing.thrift * (self.evidence + self._beyond) + TUNING.least_activity
+        known, share = self.evidence + self._beyond, TUNING.novelty + TUNING.more_novelty * (len(self.evidence) - 2)
+        wanted = np.maximum(share * known, TUNING.novelty * known + TUNING.late_novelty * (known - TUNING.young))
+        wanted = wanted * self._timing.thrift + TUNING.least_activity
         return self._balance.change is not None or (not self._balance.ticks and bool((self._fresh > wanted).any()))
 
     def update(self, playing: np.ndarray | None) -> np.ndarray:

@@ -28,6 +28,8 @@ class Tuning:
     smoothness: float = 1.5  # frames' worth of likeness between neighbouring bins, which helps at first
     smooth_evidence: float = 80.0  # and is gone by then, since it blurs the nulls
     novelty: float = 0.05  # the share of a talker's evidence that must be new for an update
+    young: float = 12.0  # evidence until which each update gains much
+    late_novelty: float = 0.2  # the share of the evidence beyond that, which must be new too
     more_novelty: float = 0.075  # for each output beyond two, as updates cost ever more
     steadiest: float = 480.0  # evidence beyond the capacity that still slows the updates
     steps: int = 4  # of the fit, for each update

@@ -2,6 +2,7 @@
 
 import itertools
 from typing import NamedTuple
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import scenes
@@ -220,7 +221,8 @@ class _Overheard(Learner):
 
 def _recorded(scene, mixture, layers):
     outputs, hops = len(scene.images), scenes.FRAMES // HOP
-    separation = Separation(np.ascontiguousarray(mixture.T), RATE, outputs, layers=layers)
+    with ThreadPoolExecutor(1) as helper:
+        separation = Separation(np.ascontiguousarray(mixture.T), RATE, helper, outputs, layers=layers)
     if not separation.parts:
         return []
     parts, images = separation.parts, []
@@ -230,7 +232,7 @@ def _recorded(scene, mixture, layers):
         np.diff([*(part.start // HOP for part in parts), hops]),
         1,
     )
-    hindsight.take_in(_picked(mixture, references), filtered, parts[0].evidence)
+    hindsight.take_in(_picked(mixture, references), filtered, parts[0].fitted.result().evidence)
     for image in scene.images:
         separation.audio = image.T
         images.append(separation.filtered(0, scenes.FRAMES) if image.any() else 0 * filtered)

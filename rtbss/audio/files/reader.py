@@ -14,9 +14,9 @@ from rtbss.audio.files import markers, riff, streams
 from rtbss.audio.files.container import Container
 from rtbss.audio.files.decoder import Decoder
 from rtbss.audio.files.formats import check_layout
-from rtbss.audio.files.wav_reader import wav_pieces
+from rtbss.audio.files.wav_reader import WavSamples
 from rtbss.errors import RtbssError
-from rtbss.samples import sane
+from rtbss.samples import Audio, Computed, sane
 from rtbss.settings import MOST
 from rtbss.text import clock
 
@@ -25,6 +25,7 @@ class Reader:
     def __init__(self, path: Path, wanted_streams: Sequence[int] | None = None) -> None:
         self.path = path
         self._decoders: list[Decoder] = []
+        self._samples: WavSamples | None = None
         self._taken = ""  # which streams, if there was a choice
         with contextlib.ExitStack() as self._resources, self._explained():
             if path.exists() and not path.is_file():
@@ -35,7 +36,8 @@ class Reader:
             wav = riff.parse(file)
             self.chunks: markers.Chunks = wav.chunks if wav else {}
             if wav and wav.subtype and list(wanted_streams or [1]) == [1]:
-                self.rate, self.channels, self._pieces = wav.rate, wav.channels, wav_pieces(file, wav)
+                self._samples = WavSamples(file, wav)
+                self.rate, self.channels, self._pieces = wav.rate, wav.channels, self._samples.pieces()
             else:
                 self._open_streams(wanted_streams)
             self._resources = self._resources.pop_all()
@@ -83,7 +85,19 @@ class Reader:
 
     def as_track(self) -> Iterator[np.ndarray]:
         """(frames, 1): a phone's two channels are one track."""
-        return (sane(piece).mean(1, keepdims=True) for piece in self.pieces())
+        return (_picked(piece, None) for piece in self.pieces())
+
+    def whole(self, columns: list[int] | None, keep: Callable[[Iterable[np.ndarray], int], Audio]) -> Audio:
+        """Those columns, or one track, to be read in any order. What cannot be read in place goes to `keep`."""
+        if not self._samples:
+            return keep((_picked(piece, columns) for piece in self.pieces()), len(columns or [0]))
+        samples = self._samples
+
+        @self._explained()
+        def read(part: slice) -> np.ndarray:
+            return _picked(samples[part], columns)
+
+        return Computed(len(samples), read)
 
     def pieces(self) -> Iterator[np.ndarray]:
         """(frames, channels) float32, from the start to the end. All but the last have one length. Call it once."""
@@ -120,6 +134,12 @@ def holds_sound(path: Path) -> bool:
         return False
     except OSError:  # it may be a recording, so it must be tried, and fail in the open
         return True
+
+
+def _picked(frames: np.ndarray, columns: list[int] | None) -> np.ndarray:
+    if columns is None:
+        return sane(frames).mean(1, keepdims=True) if frames.shape[1] > 1 else sane(frames)
+    return sane(frames if columns == list(range(frames.shape[1])) else frames.take(columns, 1))
 
 
 def _columns(pieces: Iterable[np.ndarray], columns: slice) -> Iterator[np.ndarray]:

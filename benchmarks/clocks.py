@@ -14,27 +14,18 @@ from pathlib import Path
 import numpy as np
 import soundfile as sf
 import soxr
-from corpus import RATE, Corpus, print_table
+from corpus import RATE, Corpus, minutes, print_table
 from recordings import MEASURED
 from scipy.signal import correlate
 
 from rtbss.audio.devices import callbacks
 from rtbss.audio.devices.joined import hand_over, new_input
-from rtbss.evaluation.scenes import image, mix
 from rtbss.runtime.pinned import Pinned
 from rtbss.sync.joiner import Joiner
 
 FILE_RATE = 48_000
 BLOCKS = 480, 512  # of the two devices
 WANDER_PPM = 3  # to each side, in an hour
-
-
-def minutes(corpus, count, rate):
-    """Turns of 6 s that overlap, a minute at a time, each with other speech."""
-    seats, times = corpus.rooms(close=True)[0], np.arange(60 * RATE) / RATE
-    for _ in range(count):
-        voices = np.hstack([corpus.voices(30), corpus.voices(30)]) * [(times + 5 * k) % 10 < 6 for k in range(2)]
-        yield soxr.resample(mix(list(map(image, voices, seats, strict=False))).mixture, RATE, rate)
 
 
 def on_own_clock(pieces, ppm):

@@ -1,9 +1,13 @@
-"""Conversations for quality.py: people take turns, interrupt, nod along and move. Scored from the first sample.
+"""Conversations: people take turns, interrupt, nod along and move. Scored from the first sample.
 
-Nothing here is shared with the scenes that train the detector.
+    python benchmarks/conversations.py [--data DIR] [--seed N] [peers] [harder] [turns] [profiles]
+
+Nothing here is shared with the scenes that train the detector. It needs `pip install pyroomacoustics oobss`.
 """
 
+import argparse
 import functools
+import itertools
 import tempfile
 from pathlib import Path
 
@@ -11,7 +15,7 @@ import numpy as np
 import peers
 import pyroomacoustics as pra
 import soxr
-from corpus import RATE, print_table, streamed
+from corpus import RATE, Corpus, print_table, streamed
 from scipy.ndimage import binary_dilation
 from scipy.optimize import linear_sum_assignment
 from scipy.signal import lfilter
@@ -22,14 +26,17 @@ from rtbss.evaluation.scenes import LEVEL, convolved
 SECONDS = 45
 FRAME_SECONDS = 0.025
 TURN_SCENES = "A microphone each", "4 people, a microphone each", "A shared pair", "A fan 20 dB down"
-SYSTEMS = {
-    "Microphones": lambda mixture, rate: mixture,
-    "Automixer": peers.automixer,
-    "Offline AuxIVA, 2 s": peers.auxiva,
+OURS = {
     "rtbss, plain filters": functools.partial(streamed, suppress=False),
     "rtbss, 4 ms": streamed,
     "`separate`": separate,
 }
+PEERS = {  # and the window from which the search starts
+    "Online AuxIVA": (functools.partial(peers.online_auxiva, forget=0.99), 0.512),
+    "Offline ILRMA": (peers.ilrma, 1.024),
+    "Offline AuxIVA": (peers.auxiva, 2.048),
+}
+PLAIN_SCENES = "A microphone each", "An interview, leaning back 20 cm", "A shared pair", "3 people, a microphone each"
 
 
 def script(rng, lengths):
@@ -235,16 +242,46 @@ def profile_rows(corpus):
     return [["The same, seconds 0 to 20", *means[:3]], ["Another room, seconds 3 to 20", *means[3:], ""]]
 
 
-def report(corpus, systems=SYSTEMS):
-    def cell(run, scenes):
-        found = [measures(run(mixture, rate), images, rate) for mixture, images, rate in scenes]
-        return "{:.1f} / {:.0f} / {:.1f}".format(*np.mean(found, 0))
+def row(name, scenes, rivals):
+    def figures(run, *settings):
+        return np.mean([measures(run(mixture, rate, *settings), images, rate) for mixture, images, rate in scenes], 0)
 
-    made = suites(corpus)
-    rows = ([name, *(cell(run, scenes) for run in systems.values())] for name, scenes in made.items())
-    print_table("SI-SDR in dB / leak in dB / speech cut in %", ["Scenes", *systems], rows)
-    rows = ([name, *turn_figures(made[name])] for name in TURN_SCENES)
-    header = ["Scenes", "Whole", "Live", "Median delay of a start, ms", "Starts within 100 ms"]
-    print_table("Missed and false speech, as a share of the time spoken", header, rows)
-    header = ["Seats", "A fresh start", "With a profile", "A stream that ran on"]
-    print_table("SI-SDR in dB, on shared pairs", header, profile_rows(corpus))
+    def cell(found, window=None):
+        return "{:.1f} / {:.0f} / {:.1f}".format(*found) + (f" at {1000 * window:.0f} ms" if window else "")
+
+    searched = (peers.at_best_window(functools.partial(figures, run), first) for run, first in map(PEERS.get, rivals))
+    few = scenes[0][0].shape[1] <= 4  # more would take them hours
+    return [
+        name,
+        *(cell(figures(run)) for run in (lambda mixture, rate: mixture, peers.automixer)),
+        *(itertools.starmap(cell, searched) if few else [""] * len(rivals)),
+        *(cell(figures(run)) for run in OURS.values()),
+    ]
+
+
+def main():
+    sections = ["peers", "harder", "turns", "profiles"]
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("sections", nargs="*", choices=sections, help="all by default")
+    parser.add_argument("--data", type=Path, help="a folder laid out as benchmarks/corpus.py says")
+    parser.add_argument("--seed", type=int, default=20)
+    args = parser.parse_args()
+    made, sections = suites(Corpus(args.data, args.seed)), args.sections or sections
+    harder = [name for name in made if name not in PLAIN_SCENES]
+    for section, names, rivals in ("peers", PLAIN_SCENES, list(PEERS)), ("harder", harder, ["Offline AuxIVA"]):
+        if section in sections:
+            header = ["Scenes", "Microphones", "Automixer", *rivals, *OURS]
+            print_table(
+                "SI-SDR in dB / leak in dB / cut in %", header, (row(name, made[name], rivals) for name in names)
+            )
+    if "turns" in sections:
+        rows = ([name, *turn_figures(made[name])] for name in TURN_SCENES)
+        header = ["Scenes", "Whole", "Live", "Median delay of a start, ms", "Starts within 100 ms"]
+        print_table("Missed and false speech, as a share of the time spoken", header, rows)
+    if "profiles" in sections:
+        header = ["Seats", "A fresh start", "With a profile", "A stream that ran on"]
+        print_table("SI-SDR in dB, on shared pairs", header, profile_rows(Corpus(args.data, args.seed)))
+
+
+if __name__ == "__main__":
+    main()

@@ -70,11 +70,19 @@ def conversation(corpus, seconds):
     return scenes.mix(list(map(scenes.image, voices, corpus.rooms()[0], strict=False))).mixture
 
 
+def minutes(corpus, count, rate):
+    """Turns of 6 s that overlap, a minute at a time, each with other speech."""
+    seats, times = corpus.rooms(close=True)[0], np.arange(60 * RATE) / RATE
+    for _ in range(count):
+        voices = np.hstack([corpus.voices(30), corpus.voices(30)]) * [(times + 5 * k) % 10 < 6 for k in range(2)]
+        yield soxr.resample(scenes.mix(list(map(scenes.image, voices, seats, strict=False))).mixture, RATE, rate)
+
+
 def processor_seconds(function, *arguments):
-    """Of the calling thread, so that a peer is not charged for its idle BLAS threads."""
-    start = time.thread_time()
+    """Of all threads. Set OPENBLAS_NUM_THREADS=1, or a peer is charged for idle ones."""
+    start = time.process_time()
     function(*arguments)
-    return time.thread_time() - start
+    return time.process_time() - start
 
 
 def at_8_khz(audio):

@@ -1,9 +1,10 @@
-"""The peers. Each takes (frames, microphones) and a rate, and returns as many outputs.
+"""The peers. Each takes (frames, microphones) and a rate, and gives each talker at their best microphone.
 
 They need `pip install pyroomacoustics oobss`. oobss has a non-commercial licence, so only benchmarks use it.
 """
 
 import contextlib
+import functools
 
 import numpy as np
 from scipy.signal import ShortTimeFFT, lfilter
@@ -19,40 +20,77 @@ def _by_frames(mixture, rate, window_seconds, demix):
     return transform.istft(np.moveaxis(separated, 0, 2), k1=len(mixture), f_axis=0, t_axis=2)
 
 
-def online_auxiva(mixture, rate):
-    """oobss, at the best settings found. Its latency is its window: 512 ms."""
+def _at_best_microphones(images):
+    """From (frames, bins, microphones, talkers): each talker at the microphone that hears them best."""
+    best = (abs(images) ** 2).sum((0, 1)).argmax(0)
+    return images[:, :, best, range(len(best))]
+
+
+def _images(frames, rows):
+    """`rows` (bins, talkers, microphones) may change from frame to frame."""
+    return np.linalg.inv(rows) * (rows @ frames[..., None]).mT
+
+
+def _online(frames, forget):
     from oobss import OnlineAuxIVA
 
-    def demix(frames):
-        separator = OnlineAuxIVA(frames.shape[2], frames.shape[1], forget=0.93, inner_iter=1)
-        return np.stack(list(map(separator.partial_fit, frames)))
+    return OnlineAuxIVA(frames.shape[2], frames.shape[1], forget=forget, inner_iter=1)
 
-    return _by_frames(mixture, rate, 0.512, demix)
+
+def timed_online_auxiva(mixture, rate):
+    """oobss as it comes, at its best window for constant overlap, so that none of our own work counts against it."""
+    return _by_frames(
+        mixture, rate, 0.512, lambda frames: np.stack(list(map(_online(frames, 0.93).partial_fit, frames)))
+    )
+
+
+def online_auxiva(mixture, rate, window_seconds=0.512, forget=0.93):
+    """oobss. Its latency is its window. In a conversation it needs to `forget` more slowly, at 0.99."""
+
+    def demix(frames):
+        separator, images = _online(frames, forget), []
+        for frame in frames:
+            separator.partial_fit(frame)
+            images.append(_images(frame, separator.demix))
+        return _at_best_microphones(np.array(images))
+
+    return _by_frames(mixture, rate, window_seconds, demix)
+
+
+def _offline(name, mixture, rate, window_seconds, **options):
+    from pyroomacoustics import bss
+
+    def demix(frames):
+        _, rows = getattr(bss, name)(frames, proj_back=False, return_filters=True, **options)
+        return _at_best_microphones(_images(frames, rows))
+
+    for dither in 0, 1e-4, 1e-3, 1e-2:  # it can diverge without noise, so it gets the least that lets it finish
+        np.random.seed(0)
+        noisy = mixture + dither * mixture.std() * np.random.standard_normal(mixture.shape)
+        with contextlib.suppress(np.linalg.LinAlgError):
+            if np.isfinite(outputs := _by_frames(noisy, rate, window_seconds, demix)).all():
+                return outputs
+    return mixture
 
 
 def ilrma(mixture, rate, window_seconds=0.512):
     """pyroomacoustics, offline: it sees the whole signal, 50 times."""
-    from pyroomacoustics.bss import ilrma as demix
-
-    for dither in 1e-4, 1e-3, 1e-2:  # it can diverge without noise, so it gets the least that lets it finish
-        np.random.seed(0)
-        noisy = mixture + dither * mixture.std() * np.random.standard_normal(mixture.shape)
-        with contextlib.suppress(np.linalg.LinAlgError):
-            return _by_frames(noisy, rate, window_seconds, lambda frames: demix(frames, n_iter=50))
-    raise RuntimeError("ILRMA diverged on this mixture")
+    return _offline("ilrma", mixture, rate, window_seconds, n_iter=50)
 
 
 def auxiva(mixture, rate, window_seconds=2.048):
-    """pyroomacoustics, offline. Each talker is given as the microphone that hears them best has them."""
-    from pyroomacoustics.bss import auxiva as demix
+    """pyroomacoustics, offline."""
+    return _offline("auxiva", mixture, rate, window_seconds, n_iter=30, model="gauss")
 
-    def best_images(frames):
-        sources, rows = demix(frames, n_iter=30, model="gauss", proj_back=False, return_filters=True)
-        paths = np.linalg.inv(rows)  # bins, microphones, talkers
-        best = np.einsum("fmk,fk->mk", abs(paths) ** 2, (abs(sources) ** 2).sum(0)).argmax(0)
-        return sources * paths[:, best, range(len(best))]
 
-    return _by_frames(mixture, rate, window_seconds, best_images)
+def at_best_window(figures, first):
+    """`figures(seconds)` at the window where their first is highest, and that window, sought by octaves."""
+    found = functools.cache(figures)
+    while True:
+        best = max((first, first * 2, first / 2), key=lambda seconds: found(seconds)[0])
+        if best == first:
+            return found(best), best
+        first = best
 
 
 def automixer(mixture, rate):

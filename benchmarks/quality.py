@@ -1,4 +1,4 @@
-"""rtbss and its peers on the same scenes, in one run: prints the tables and draws the plots of docs/quality.md.
+"""Constant overlap: rtbss live and its peers on the same scenes, in one run.
 
     python benchmarks/quality.py [--data DIR] [--figures DIR] [--seed N]
 
@@ -8,7 +8,6 @@ It needs `pip install ".[plot]" pyroomacoustics oobss`.
 import argparse
 from pathlib import Path
 
-import conversations
 import numpy as np
 import peers
 import pyroomacoustics as pra
@@ -21,11 +20,13 @@ from rtbss.evaluation.truth import energies, sir_db
 
 SYSTEMS = {
     "Microphones": lambda mixture, rate: mixture,
-    "Online AuxIVA, 512 ms": peers.online_auxiva,
+    "Online AuxIVA": peers.online_auxiva,
+    "Offline AuxIVA": peers.auxiva,
     "Offline ILRMA": peers.ilrma,
     "rtbss, 4 ms": streamed,
     "rtbss, plain filters": lambda mixture, rate: streamed(mixture, rate, suppress=False),
 }
+FIRST_WINDOWS = {"Online AuxIVA": 0.512, "Offline AuxIVA": 1.024, "Offline ILRMA": 0.512}  # of the search, in seconds
 LATENCIES_MS = 0, 1, 4, 16, 64, 200
 HARD_ROOMS = (0.3, 1.0), (0.4, 2.0), (0.5, 0.04), (0.7, 0.15), (0.8, 0.5), (1.0, 0.1)  # RT60 in s, spacing in m
 SWAY_METRES, SWAY_SECONDS, SWAY_SPOTS = 0.03, (3.1, 4.3), 13  # to each side; each head's period
@@ -73,7 +74,7 @@ def suites(corpus):
             [image(during(first, (0, 6), (11, 45)), seats[0]), image(during(second, (6, 16), (41, 45)), seats[1])]
         )
 
-    places, rooms = np.array([[-0.6, 0.7, 0.1], [0.7, 0.55, 0.15]]), corpus.rooms()
+    places, rooms = np.array([[-0.6, 0.7, 0.1], [0.7, 0.55, 0.15]]), corpus.rooms()[::2]
     sway = np.outer(np.linspace(-1, 1, SWAY_SPOTS), [0.8 * SWAY_METRES, 0.6 * SWAY_METRES, 0])
     heads = [
         [simulated(0.3, 0.1, seat + sway) for seat in places],
@@ -116,23 +117,24 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, help="a folder laid out as benchmarks/corpus.py says")
     parser.add_argument("--figures", type=Path, default=Path("build/figures"))
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=20)
     args = parser.parse_args()
-    conversations.report(Corpus(args.data, args.seed))
     cases = suites(Corpus(args.data, args.seed))
-    outputs = {
-        (case, name): [run(scene.mixture, RATE) for scene in cases[case][0]]
-        for case in cases
-        for name, run in SYSTEMS.items()
-    }
-    print_table(
-        "SDR / SIR in dB",
-        ["Scenes", *SYSTEMS],
-        (
-            [case, *("{:.1f} / {:.1f}".format(*mean_scores(outputs[case, name], *cases[case])) for name in SYSTEMS)]
-            for case in cases
-        ),
-    )
+    outputs = {}
+
+    def cell(case, name):
+        scenes, part = cases[case]
+
+        def figures(*window):
+            found = [SYSTEMS[name](scene.mixture, RATE, *window) for scene in scenes]
+            return *mean_scores(found, scenes, part), found
+
+        first = FIRST_WINDOWS.get(name)
+        (sdr, sir, outputs[case, name]), window = peers.at_best_window(figures, first) if first else (figures(), None)
+        return f"{sdr:.1f} / {sir:.1f}" + (f" at {1000 * window:.0f} ms" if window else "")
+
+    rows = ([case, *(cell(case, name) for name in SYSTEMS)] for case in cases)
+    print_table("SDR / SIR in dB", ["Scenes", *SYSTEMS], rows)
     idle = {
         name: [np.ptp(10 * np.log10(y[span(26, 41)].var(0))) for y in outputs["After a 25 s monologue", name]]
         for name in SYSTEMS
@@ -152,7 +154,7 @@ def main():
 
     figure, (learning, trade) = new_figure(2, 5)
     rooms, settled = cases["Rooms"]
-    for name in list(SYSTEMS)[:4]:
+    for name in list(SYSTEMS)[:5]:
         sdr = [mean_scores(outputs["Rooms", name], rooms, span(end - 2, end))[0] for end in range(2, 21, 2)]
         learning.plot(range(1, 20, 2), sdr, label=name)
     learning.set(title="Rooms, from the start", xlabel="seconds", ylabel="SDR, dB")

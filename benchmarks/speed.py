@@ -1,6 +1,6 @@
 """Times each feature through each interface, beside the peers in the same run: the tables of docs/performance.md.
 
-    python benchmarks/speed.py [--data DIR] [--seed N] [SECTION ...]
+    OPENBLAS_NUM_THREADS=1 python benchmarks/speed.py [--data DIR] [--seed N] [SECTION ...]
 
 It needs Linux, JACK and PortAudio, and `pip install ".[test]" pyroomacoustics oobss`. Run nothing else meanwhile.
 """
@@ -21,7 +21,7 @@ import numpy as np
 import peers
 import soundfile as sf
 import soxr
-from corpus import RATE, Corpus, conversation, print_table, processor_seconds, streamed
+from corpus import RATE, Corpus, conversation, minutes, print_table, processor_seconds, streamed
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from helpers import RTBSS, wait_for
@@ -48,26 +48,28 @@ def warm_seconds(system, audio, rate):
 def streams(talk):
     systems = {
         "`auto`": streamed,
-        "plain filters": functools.partial(streamed, suppress=False),
+        "`complexity-gradient`": functools.partial(streamed, method="complexity-gradient"),
         "`kma`": functools.partial(streamed, method="kma"),
     }
 
-    def row(rate, seconds):
-        audio = talk(rate, seconds)
-        theirs, *ours = (warm_seconds(system, audio, rate) for system in (peers.online_auxiva, *systems.values()))
-        cells = [f"{1000 * one / seconds:.1f} ({theirs / one:.1f}x)" for one in ours]
-        return [kilohertz(rate), f"{seconds} s", 1000 * theirs / seconds, *cells]
+    def row(rate, name):
+        audio = talk(rate, SHORT) if name == "Overlap, 20 s" else talk(rate, LONG, turns=True)
+        theirs, *ours = (warm_seconds(one, audio, rate) for one in (peers.timed_online_auxiva, *systems.values()))
+        cells = [f"{1000 * one * rate / len(audio):.1f} ({theirs / one:.1f}x)" for one in ours]
+        return [kilohertz(rate), name, 1000 * theirs * rate / len(audio), *cells]
 
     title = "Processor ms for each second, 10 ms at a time, and how many times as fast as the peer"
-    rows = (row(rate, seconds) for rate in RATES for seconds in (SHORT, LONG))
-    print_table(title, ["Rate", "Length", "Online AuxIVA", *systems], rows)
+    rows = (row(rate, name) for rate in RATES for name in ("Overlap, 20 s", f"A conversation, {LONG} s"))
+    print_table(title, ["Rate", "Input", "Online AuxIVA", *systems], rows)
 
 
 def microphones(talk):
     def row(count):
         audio = soxr.resample(scenes.conversation("table", count, count).mixture, RATE, 48_000)
         audio, seconds = np.resize(audio, (60 * 48_000, count)), 60
-        theirs, ours, whole = (warm_seconds(one, audio, 48_000) for one in (peers.online_auxiva, streamed, separate))
+        theirs, ours, whole = (
+            warm_seconds(one, audio, 48_000) for one in (peers.timed_online_auxiva, streamed, separate)
+        )
         ilrma = processor_seconds(peers.ilrma, audio, 48_000) if count <= 4 else None  # more would take an hour
         with tempfile.TemporaryDirectory() as folder:
             sf.write(file := Path(folder, "in.wav"), audio, 48_000)
@@ -173,14 +175,21 @@ def silence(talk):
     speech, rate = talk(48_000, SHORT), 48_000
     decay = (speech[: 4 * rate] * np.geomspace(1, 1e-45, 4 * rate)[:, None]).astype(np.float32)
 
+    four = soxr.resample(scenes.conversation("table", 4, 4).mixture, RATE, rate)
+
     def quantiles(audio):
-        separator = Separator(rate)
-        separator.process(speech)
+        separator = Separator(rate, microphones=audio.shape[1])
+        separator.process(speech if audio.shape[1] == 2 else four)
         with ThreadPoolExecutor(1) as thread:
             spent = thread.submit(SimulatedCard(separator).play, audio, 64, threading.Event()).result()
         return (1e6 * np.quantile(spent, [0.5, 0.99, 0.999])).tolist()
 
-    inputs = {"Speech": speech[: 4 * rate], "Silence": np.zeros_like(decay), "A decay through the denormals": decay}
+    inputs = {
+        "Speech": speech[: 4 * rate],
+        "Silence": np.zeros_like(decay),
+        "A decay through the denormals": decay,
+        "Four microphones": four[: 4 * rate],
+    }
     rows = ([name, *quantiles(audio)] for name, audio in inputs.items())
     print_table("The callback at 48 kHz and 64 frames, in µs", ["Input", "Median", "p99", "p99.9"], rows)
 
@@ -223,13 +232,16 @@ def main():
     parser.add_argument("--rates", type=int, nargs="+", default=RATES, metavar="HZ")
     args = parser.parse_args()
     RATES[:] = args.rates
+    if os.environ.get("OPENBLAS_NUM_THREADS") != "1":
+        parser.error("set OPENBLAS_NUM_THREADS=1, or the peers are charged for idle threads")
     if unknown := set(args.sections) - set(SECTIONS):
         parser.error(f"there is no section {unknown.pop()!r}")
     mixture = conversation(Corpus(args.data, args.seed), LONG)
+    in_turns = np.concatenate(list(minutes(Corpus(args.data, args.seed), LONG // 60 + 1, RATE)))
 
     @functools.lru_cache(maxsize=2)
-    def talk(rate, seconds):
-        return soxr.resample(mixture[: seconds * RATE], RATE, rate)
+    def talk(rate, seconds, turns=False):
+        return soxr.resample((in_turns if turns else mixture)[: seconds * RATE], RATE, rate)
 
     for name in args.sections or SECTIONS:
         SECTIONS[name](talk)

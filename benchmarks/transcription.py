@@ -27,7 +27,7 @@ AGAINST_LOOPS = {"temperature": (0.0, 0.2, 0.4, 0.6, 0.8, 1.0), "compression_rat
 SYSTEMS = {
     "Microphones": lambda mixture, rate: mixture,
     "Online AuxIVA": peers.online_auxiva,
-    "rtbss, plain filters": functools.partial(streamed, suppress=False),
+    "The same, slower to forget": functools.partial(peers.online_auxiva, window_seconds=0.256, forget=0.99),
     "rtbss": streamed,
     "`separate`": separate,
 }

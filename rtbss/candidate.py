@@ -1,7 +1,7 @@
 """What the methods hand to the audio path."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +29,20 @@ class Candidate:
     hum: bool = False  # the filters remove it, so the microphones that are blended in must lose it too
     final: bool = False  # there is no leak to push down, or no way to, so the gains stand aside
     arrivals: Arrivals | None = None
+    at_reference: np.ndarray | None = None  # filters that give all talkers as one microphone has them, if that is asked
+
+    def heard_at(self, microphone: int | None) -> Candidate:
+        """What is played, if that is the reference microphone. The detector goes on hearing this one."""
+        if microphone is None:
+            return self
+        references = tuple(m if m == NO_MICROPHONE else microphone for m in self.references)
+        filters = self.at_reference
+        if filters is None:
+            filters = untouched(self.filters.shape[1], references, False).filters
+            if self.method != "input":  # a matrix: the other talker is what the microphone's own leaves of it
+                filters = filters - self.filters[microphone]
+                filters[microphone] = self.filters[microphone]
+        return replace(self, filters=filters, references=references)
 
     @property
     def separates(self) -> bool:
@@ -38,6 +52,14 @@ class Candidate:
     def count(self, met: np.ndarray) -> int:
         """The talkers among those `met` on the outputs. A mix is heard for a moment before it is recognized."""
         return sum(bool(one) for one, m in zip(met, self.references, strict=True) if m != NO_MICROPHONE)
+
+
+def stacked(filters: np.ndarray, more: np.ndarray | None) -> np.ndarray:
+    """The rows of both, at the greater length."""
+    if more is None:
+        return filters
+    taps = max(filters.shape[-1], more.shape[-1])
+    return np.vstack([np.pad(one, ((0, 0), (0, 0), (0, taps - one.shape[-1]))) for one in (filters, more)])
 
 
 @functools.cache

@@ -39,6 +39,7 @@ class Separator:
         *,
         microphones: int = 2,
         talkers: int | None = None,
+        reference_microphone: int | None = None,
         suppress: bool | None = None,
         spacing: float | None = None,
         norm: str = "l2",
@@ -50,13 +51,26 @@ class Separator:
     ) -> None:
         self.rate = checked_rate(rate)
         self._settings = Settings(
-            method, latency_ms, suppress, spacing, norm, preset, step, forgetting, initial, microphones, talkers
+            method,
+            latency_ms,
+            suppress,
+            spacing,
+            norm,
+            preset,
+            step,
+            forgetting,
+            initial,
+            microphones,
+            talkers,
+            reference_microphone,
         )
         self.microphones, self.talkers, self.methods = int(microphones), self._settings.outputs, self._settings.methods
         check_choice("background", background, (False, True))
         self.latency_samples = self._settings.latency_samples(self.rate)
         if profile is not None and method == "complexity-gradient":
             raise RtbssError("the method 'complexity-gradient' keeps no profile: choose another, or leave it out")
+        if profile is not None and reference_microphone is not None:
+            raise RtbssError("a profile has each talker at their own microphone: leave it out, or reference_microphone")
         self._profile = None if profile is None else profile_file.load(Path(profile), self.microphones, self.talkers)
         self._background = background
         self._until_tick = 0  # frames

@@ -30,12 +30,16 @@ class Settings:
     initial: Sequence[Sequence[float]] | None = None
     microphones: int = 2
     talkers: int | None = None  # None: one for each microphone
+    reference_microphone: int | None = None  # at which all are heard. None: each at their own
 
     def __post_init__(self) -> None:
         check_counts(self.microphones, self.talkers)
         self.check_method(self.method)
         check_range("latency_ms", self.latency_ms, 0, LONGEST_LATENCY_MS)
         check_choice("suppress", self.suppress, (False, True, None))
+        check_choice("reference_microphone", self.reference_microphone, (*range(self.microphones), None))
+        if self.reference_microphone is not None:
+            object.__setattr__(self, "reference_microphone", int(self.reference_microphone))
         check_choice("norm", self.norm, NORMS)
         check_choice("preset", self.preset, PRESETS)
         for name, lowest, highest in ("spacing", 0.001, 10), ("step", 0, 0.1), ("forgetting", 0.9, 1 - 1e-9):

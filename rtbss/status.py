@@ -4,15 +4,18 @@ import math
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from rtbss.candidate import KMA, NO_MICROPHONE, Candidate
+from rtbss.candidate import KMA, NO_MICROPHONE, Arrivals, Candidate
 from rtbss.dsp import meters
 from rtbss.dsp.delays import lag_seconds
 from rtbss.methods.kma import own_microphone_matrix
 from rtbss.runtime import ring
 from rtbss.runtime.atomics import observe
+from rtbss.runtime.jit import realtime
+from rtbss.runtime.pinned import Pinned
 from rtbss.settings import Settings
 from rtbss.stream import postfilter
 from rtbss.stream.postfilter import Postfilter
@@ -62,7 +65,7 @@ class Monitor:
         self._read_until = self._listened_until = 0  # frames
         self._powers: np.ndarray | None = None  # of the outputs' bands, lately
         self._sir_db: meters.Decibels = (None,) * settings.outputs
-        self._delays: tuple[Candidate | None, list[float]] = None, []
+        self._delays: tuple[Arrivals | None, list[float]] = None, []
         self._own_chain: Postfilter | None = None
 
     def status(self) -> Status:
@@ -83,6 +86,8 @@ class Monitor:
             candidate = replace(
                 candidate, filters=weights if unscaled else own_microphone_matrix(weights, candidate.swapped)
             )
+
+        candidate = candidate.heard_at(self._settings.reference_microphone)
 
         def ordered[Value](values: Sequence[Value]) -> tuple[Value, ...]:
             return tuple(values[k] for k in order)
@@ -134,9 +139,7 @@ class Monitor:
         heard = ring.read(state.heard, start - timing.delay, now - timing.delay)
         if outputs is not None and heard is not None:
             heard = heard.T.copy()
-            postfilter.stream(
-                chain, start, heard, heard, outputs.T.copy(), now - start, np.full(2, KMA.evidence), False
-            )
+            _hear(Pinned(chain), start, heard, outputs.T.copy(), np.full(2, KMA.evidence))
         return chain
 
     def _taps(self, candidate: Candidate) -> np.ndarray:
@@ -160,9 +163,9 @@ class Monitor:
     def _talker_delays(self, candidate: Candidate) -> list[float]:
         if (arrivals := candidate.arrivals) is None:
             return [0.0] * len(candidate.references)
-        if self._delays[0] is not candidate:
+        if self._delays[0] is not arrivals:
             self._delays = (
-                candidate,
+                arrivals,
                 [lag_seconds(row, arrivals.bin_hz) if row.any() else 0.0 for row in arrivals.cross],
             )
         return self._delays[1]
@@ -177,3 +180,8 @@ class Monitor:
         audio = ring.read(source, now - round(_LEVEL_SECONDS * self._processor.timing.rate), now)
         powers = [0] * source.frames.shape[1] if audio is None else np.einsum("ij,ij->j", audio, audio) / len(audio)
         return tuple(max(10 * math.log10(power + 1e-30), _SILENCE_DB) for power in map(float, powers))
+
+
+@realtime
+def _hear(chain: Any, now: int, heard: np.ndarray, outputs: np.ndarray, evidence: np.ndarray) -> None:
+    postfilter.stream(chain, now, heard, heard, outputs, heard.shape[1], evidence, False)

@@ -170,6 +170,20 @@ def test_sound_corrects_a_device_that_hides_its_latency():
     assert joiner.delay_seconds == pytest.approx(0.04 + 240 / RATE, abs=0.005)  # and the resampler's
 
 
+def test_a_loud_echo_is_no_late_device():
+    """Behind a cardioid, the ceiling's echo of the other talker outweighs their direct sound."""
+    responses = np.float32(
+        np.random.default_rng(0).normal(0, 0.004, (2, 2000, 2)) * np.geomspace(1, 0.01, 2000)[:, None]
+    )
+    for k in range(2):
+        responses[k, 0, k], responses[k, [40, 190], 1 - k] = 1, (0.02, 0.15)
+    mixture = scenes.mix(
+        [scenes.image(talk(0, 20, (0, 12)), responses[0]), scenes.image(talk(1, 20, (12, 20)), responses[1])]
+    ).mixture
+    found, _ = joined([mixture[:, 0], recorded(mixture[:, 1], 50)], 50)
+    assert abs(lags_us(found[:, 1], mixture[:, 1], [5, 9, 16])).max() < 1500
+
+
 def test_the_others_go_on_while_a_device_is_away():
     found, _ = joined([PAIR.mixture[:, 0], recorded(PAIR.mixture[:, 1], 200)], 200, away=(10, 15))
     assert not found[span(10.1, 14.9), 0].any()

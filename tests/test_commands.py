@@ -36,7 +36,8 @@ def read(path):
 def test_the_demo_measures_and_saves(tmp_path):
     result = rtbss("demo", "--speed", 0, "-o", tmp_path / "demo.wav")
     before, after = np.reshape(re.findall(r"-?\d+\.\d", result.stdout.split("True SIR")[1])[:4], (2, 2)).astype(float)
-    assert "synthetic" in result.stderr
+    leaks = np.float64(re.findall(r"-?\d+\.\d", result.stdout.split("Leak")[1])[:4])
+    assert "synthetic" in result.stderr and max(leaks[:2]) < 4 and min(leaks[2:]) > 25
     assert abs(before).max() < 3 and after.min() > 20
     np.testing.assert_array_equal(read(tmp_path / "demo.wav"), separated(read(tmp_path / "demo.raw.wav")))
 

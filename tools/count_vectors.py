@@ -11,11 +11,11 @@ with tempfile.TemporaryDirectory() as os.environ["NUMBA_CACHE_DIR"]:  # cached c
     from rtbss import Separator
     from rtbss.dsp import causal, convolver, stft
     from rtbss.iva import demixing, source_model
-    from rtbss.stream import postfilter, processor
+    from rtbss.stream import processor
     from rtbss.talkers import network
 
     Separator(16_000)
-    audio_path = processor.run, postfilter.stream, network._dense
+    audio_path = processor.run, network._dense
     for kernel in (
         *audio_path,
         stft.fill,

@@ -311,6 +311,12 @@ def _engine(command: argparse.ArgumentParser) -> None:
     _delay(group)
     _suppress(group)
     group.add_argument(
+        "--reference-microphone",
+        type=_number(int, 1, MOST),
+        metavar="N",
+        help="give every talker as this microphone hears them, from 1 (default: each at their own)",
+    )
+    group.add_argument(
         "--profile", type=Path, metavar="FILE", help="remember the room in this file, and start from it if it exists"
     )
     group.add_argument("--spacing", type=float, metavar="METRES", help="between the microphones: shows angles")

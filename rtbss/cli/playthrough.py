@@ -17,6 +17,7 @@ from rtbss.evaluation.truth import TrueSir
 from rtbss.samples import in_steps
 from rtbss.separator import Separator
 from rtbss.sync.joiner import Joiner
+from rtbss.talkers.leak import leak_db
 from rtbss.text import clock, decibels, wrote
 
 _PACED_SECONDS = 0.01  # at a time, like a sound card
@@ -65,8 +66,17 @@ def play_through(
         complain(warning)
     sirs = " / ".join(map(decibels, separator.status().sir_db))
     console.say(f"{'Stopped at' if stop.is_set() else 'Played'} {clock(done / rate)}. Last SIR estimate: {sirs} dB.")
+    if leaks := _leaks(separator):
+        console.say(leaks)
     if truth:
         console.say(truth.summary())
     if files := [target.path for target in plan.targets if target.path != STDOUT] + keeper.paths:
         console.say(wrote(files))
     return INTERRUPTED if stop.is_set() and not console.quit_by_key else 0
+
+
+def _leaks(separator: Separator) -> str | None:
+    state = separator.processor.state
+    sides = leak_db(state.postfilter.meter)
+    before, after = (" / ".join(decibels(side[k]) for k in state.switches.order) for side in sides)
+    return f"Leak while only others speak: {before} dB down before, {after} dB down after." if any(sides[1]) else None

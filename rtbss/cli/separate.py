@@ -12,8 +12,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from rtbss.cli.batch import jobs_from
+from rtbss.cli.first_run import watch_for_compiling
 from rtbss.cli.messages import INTERRUPTED, complain
-from rtbss.cli.setup import announce_compiling
 from rtbss.cli.signals import interrupt_on_signals
 from rtbss.drafts import discard_drafts
 from rtbss.errors import RtbssError
@@ -30,7 +30,7 @@ def run(args: Namespace) -> int:
     interrupt_on_signals()
     jobs = jobs_from(args)
     inputs = [path for job in jobs for path in job.sources]
-    announce_compiling()
+    watch_for_compiling()
     cancelled, statuses = threading.Event(), set()
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
     bar = Progress(

@@ -1,21 +1,17 @@
 """From a command's flags to a separator and a plan."""
 
-import functools
 import gc
 from argparse import Namespace
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any
-
-lazy from numba.core import event
 
 from rtbss.audio.files import turn_files
 from rtbss.audio.files.places import check_outputs
 from rtbss.audio.files.stdout import STDOUT
 from rtbss.audio.outputs import Plan
-from rtbss.cli.messages import complain
+from rtbss.cli.first_run import watch_for_compiling
 from rtbss.errors import RtbssError
-from rtbss.settings import FEWEST, MOST, Settings
+from rtbss.settings import FEWEST, MOST, Settings, check_choice
 lazy from rtbss.separator import Separator
 
 
@@ -44,6 +40,9 @@ def settings_from(args: Namespace, microphones: int) -> Settings:
     options = {field.name: getattr(args, field.name) for field in fields(Settings)}
     options["initial"] = args.initial and [args.initial[:2], args.initial[2:]]
     options["microphones"] = microphones
+    if reference := args.reference_microphone:
+        check_choice("--reference-microphone", reference, tuple(range(1, microphones + 1)))
+        options["reference_microphone"] = reference - 1
     return Settings(**options)
 
 
@@ -64,26 +63,9 @@ def check_files(args: Namespace, plan: Plan, rate: int, inputs: list[Path]) -> N
 
 
 def new_separator(rate: int, settings: Settings, background: bool, profile: Path | None = None) -> Separator:
-    announce_compiling()
-
+    watch_for_compiling()
+    gc.disable()  # loading makes many objects, and no garbage
     separator = Separator(rate, background=background, profile=profile, **asdict(settings))
     gc.freeze()  # a full collection would walk through all of numba, and stall every Python thread for 50 ms
+    gc.enable()
     return separator
-
-
-@functools.cache
-def announce_compiling() -> None:
-    """Says why the first run is slow, if it turns out to be the first."""
-
-    class Announcer(event.Listener):
-        announced = False
-
-        def on_start(self, happening: Any) -> None:
-            if not self.announced and happening.data["dispatcher"].py_func.__module__.startswith("rtbss"):
-                self.announced = True
-                complain("compiling for this machine, once: it takes up to a minute")
-
-        def on_end(self, happening: Any) -> None:
-            """Nothing to say."""
-
-    event.register("numba:compile", Announcer())

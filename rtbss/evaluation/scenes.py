@@ -20,8 +20,7 @@ LEVEL = 0.04  # RMS of a talker at the microphone that hears them best
 _ASSETS = Path(__file__).parent / "assets"
 _SPEEDS = 1, 0.86  # the voices are used again, at another pitch
 _TURN_SECONDS, _OVERLAP_SECONDS = 3, 1
-_CONVERSATION_SECONDS = 20
-_SECOND_JOINS_SECONDS = 2
+_CONVERSATION_SECONDS = 24
 
 
 @dataclass(frozen=True)
@@ -75,12 +74,8 @@ def mix(images: Sequence[np.ndarray], snr_db: float | None = 45, seed: int = 0) 
 
 
 def conversation(room: str = "room", talkers: int = 2, microphones: int = 2) -> Scene:
-    """The demo. Of two, one begins and the other soon talks over them. More take turns, which overlap."""
-    if talkers == 2:
-        first, second = voice(0, _CONVERSATION_SECONDS), voice(1, _CONVERSATION_SECONDS - _SECOND_JOINS_SECONDS)
-        voices = [first, np.pad(second, (len(first) - len(second), 0))]
-    else:
-        voices = turns(talkers, max(_CONVERSATION_SECONDS, 3 * talkers * _TURN_SECONDS))
+    """The demo: people take turns, which overlap."""
+    voices = turns(talkers, max(_CONVERSATION_SECONDS, 3 * talkers * _TURN_SECONDS))
     return mix([image(speech, seat[:, :microphones]) for speech, seat in zip(voices, seats(room), strict=False)])
 
 

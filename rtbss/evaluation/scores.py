@@ -70,7 +70,7 @@ def _score(outputs: np.ndarray, images: np.ndarray) -> Scores:
     lagged, rows = _correlations(signals), []
     for microphone in range(microphones):
         own = slice(count + microphone * talkers, count + (microphone + 1) * talkers)
-        # The share of each output that each talker explains through a filter, all together do, and each does unfiltered.
+        # Shares of each output: that each talker explains through a filter, of what all do, and with no filter.
         among, toward = lagged[own, own], lagged[own, :count]
         single = np.array([_explained(among[k : k + 1, k : k + 1], toward[k : k + 1]) for k in range(talkers)])
         sdr, sir, si_sdr = map(_decibels, (single, single / _explained(among, toward), toward[..., 0] ** 2))
@@ -106,7 +106,7 @@ def _explained(among: np.ndarray, toward: np.ndarray) -> np.ndarray:
     gram = np.block([[toeplitz(among[j, k], among[k, j]) for k in talkers] for j in talkers])
     gram[np.diag_indices_from(gram)] += _LOADING
     products = toward.transpose(0, 2, 1).reshape(len(gram), -1)
-    return np.vecdot(products, np.linalg.solve(gram, products), axis=0) + 1e-30
+    return (products * np.linalg.solve(gram, products)).sum(0) + 1e-30
 
 
 def _decibels(share: np.ndarray) -> np.ndarray:

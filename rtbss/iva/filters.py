@@ -18,11 +18,17 @@ _ENVELOPE_HZ = 60  # to each side: the width over which a spectrum counts as smo
 
 
 def causal_filters(
-    fit: Iva, delay: int, steps: int, start: np.ndarray | None = None, evidence: np.ndarray | None = None
+    fit: Iva,
+    delay: int,
+    steps: int,
+    start: np.ndarray | None = None,
+    evidence: np.ndarray | None = None,
+    microphone: int | None = None,
 ) -> np.ndarray:
     """Filters (talkers, microphones, taps). `start` is an earlier result, which may save steps.
 
-    A talker who has had less `evidence` in the fit is expected to speak more than they did there.
+    A talker who has had less `evidence` in the fit is expected to speak more than they did there. Each is heard at
+    their own reference, or all at that `microphone`.
     """
     (talkers, microphones, bins), size = fit.demixing.shape, fit.grid.size
     lookahead = min(delay, size // 4)  # the rows hold little further ahead; the rest of the delay is idle
@@ -36,6 +42,9 @@ def causal_filters(
         _weigh_errors(fit.mean, fit.mixing, fit.power, added * fit.levels, whitening[k] / fit.levels[k], weights)
         weights[fit.grid.groups :] = weights[fit.grid.groups - 1] * np.eye(microphones)[..., None]
         goal[:, :bins], goal[:, bins:] = fit.demixing[k], (np.arange(microphones) == fit.references[k])[:, None]
+        if microphone is not None:
+            goal[:, :bins] *= fit.mixing[microphone, k]
+            goal[:, bins:] = (np.arange(microphones) == microphone)[:, None]
         goal *= _delay_response(size, lookahead)
         filters[k, :, idle:] = fit_causal(goal, weights, taps, steps, None if start is None else start[k, :, idle:])
     return filters

@@ -42,7 +42,8 @@ _INPUT, _ONE_SIGNAL = (untouched(2, (0, 1), final) for final in (False, True))
 
 
 class GradientLearner:
-    def __init__(self, timing: Timing) -> None:
+    def __init__(self, timing: Timing, reference: int | None = None) -> None:
+        self._reference = reference
         self._timing, self._playing, self._inherited = timing, _INPUT, _INPUT
         self._front_end = FrontEnd(timing, 2, ticks=2)
         self._fit = Iva(grid_of(timing.tick, timing.rate), 2, (0, 1))
@@ -106,7 +107,10 @@ class GradientLearner:
             ordering.follow(fit, fit.response_of(guide.filters))
         start = playing.filters if playing.method == METHOD else None
         filters = causal_filters(fit, self._timing.delay, _FILTER_STEPS, start)
-        self._playing = Candidate(METHOD, filters, arrivals=fit.arrivals())
+        moved = None
+        if self._reference is not None:
+            moved = causal_filters(fit, self._timing.delay, 2 * _FILTER_STEPS, microphone=self._reference)
+        self._playing = Candidate(METHOD, filters, arrivals=fit.arrivals(), at_reference=moved)
 
 
 @kernel

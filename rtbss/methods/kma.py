@@ -249,3 +249,8 @@ def at_own_microphone(a: float, b: float, c: float, d: float) -> tuple:
 def own_microphone_matrix(weights: np.ndarray, swapped: bool = False) -> np.ndarray:
     (a, b), (c, d) = (weights[::-1] if swapped else weights).tolist()
     return np.array(at_own_microphone.py_func(a, b, c, d)).reshape(2, 2)  # type: ignore[attr-defined]
+
+
+def is_crossed(weights: np.ndarray) -> bool:
+    """Whether each row has the talker whom the other microphone hears louder."""
+    return bool(abs(weights[0, 0] * weights[1, 1]) < abs(weights[0, 1] * weights[1, 0]))

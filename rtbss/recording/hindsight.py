@@ -1,10 +1,14 @@
 """The chain after the filters, on a recording, where the gains can look ahead and need shift no phase."""
 
+from typing import Any
+
+import numba
 import numpy as np
 
 from rtbss.dsp import gains
 from rtbss.dsp.filterbank import BANDS
 from rtbss.runtime.jit import realtime
+from rtbss.runtime.pinned import Pinned
 from rtbss.stream import postfilter
 from rtbss.talkers import detector, network
 from rtbss.timing import Timing
@@ -19,6 +23,7 @@ class Hindsight:
         """It takes at most that many `hops` at a time."""
         self.hop = Timing(rate, 0).hop
         self.chain = postfilter.new_postfilter(Timing(rate, 0), outputs, layers, hops)
+        self._pinned = Pinned(self.chain)
         self._backward = gains.new_gains(rate, self.hop, outputs)
         self._plain = self._backward.ends[None, :, 0].copy()
         self._wanted = self._plain.repeat(_LAG_HOPS + AHEAD_HOPS, 0)
@@ -27,14 +32,14 @@ class Hindsight:
     def take_in(self, microphones: np.ndarray, filtered: np.ndarray, evidence: np.ndarray) -> None:
         """Both are (outputs, whole hops of frames), from the first hop that has not been decided."""
         first, last = (self._taken - self._done) * self.hop, microphones.shape[1]
-        postfilter.listen(self.chain, self._done * self.hop, microphones, filtered, first, last, evidence)
+        _listen(self._pinned, self._done * self.hop, microphones, filtered, first, evidence)
         self._taken = self._done + last // self.hop
 
     def decide(self, on: bool) -> None:
         """Finds who speaks in what was taken in, and the gains, which unless `on` only pass the filters."""
         earlier, hops = self._wanted[-AHEAD_HOPS - _LAG_HOPS : -AHEAD_HOPS], self._taken - self._done
         self._wanted = np.concatenate([earlier, self._plain.repeat(hops, 0)])
-        _decide(self.chain.detector, self._done, self._wanted[_LAG_HOPS:] if on else self._plain.repeat(hops, 0))
+        _decide(self._pinned, self._done, self._wanted[_LAG_HOPS:] if on else self._plain.repeat(hops, 0))
 
     def blended(self, microphones: np.ndarray, filtered: np.ndarray) -> np.ndarray:
         """All but the last `AHEAD_HOPS` of what was taken in, through the gains."""
@@ -50,13 +55,24 @@ class Hindsight:
 
     def finish(self, heard: np.ndarray, microphones: np.ndarray, out: np.ndarray) -> np.ndarray:
         """Ends the hops that were decided, whose result is `out`. Returns their activity (hops, outputs)."""
-        postfilter.finish(self.chain, self._done * self.hop, heard, microphones, out, 0, out.shape[1])
+        _finish(self._pinned, self._done * self.hop, heard, microphones, out)
         first, self._done = self._done, self._done + out.shape[1] // self.hop
         return postfilter.chances(self.chain, first, self._done)[..., detector.ACTIVITY]
 
 
 @realtime
-def _decide(state: detector.Detector, first: int, wanted: np.ndarray) -> None:
+def _listen(chain: Any, now: int, microphones: np.ndarray, out: np.ndarray, start: int, evidence: np.ndarray) -> None:
+    postfilter.listen(chain, now, microphones, out, start, out.shape[1], evidence)
+
+
+@realtime
+def _finish(chain: Any, now: int, heard: np.ndarray, microphones: np.ndarray, out: np.ndarray) -> None:
+    postfilter.finish(chain, now, heard, microphones, out, numba.int64(0), out.shape[1])
+
+
+@realtime
+def _decide(chain: Any, first: int, wanted: np.ndarray) -> None:
+    state = chain.detector
     for start in range(0, len(wanted) - AHEAD_HOPS, _RUN_HOPS - AHEAD_HOPS):
         network.wipe(state.network.backward)
         for hop in range(min(start + _RUN_HOPS, len(wanted)) - 1, start - 1, -1):

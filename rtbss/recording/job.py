@@ -18,7 +18,7 @@ from rtbss.audio.outputs import Outputs, Plan
 from rtbss.drafts import drafts
 from rtbss.recording.outcome import Outcome
 from rtbss.recording.spool import Spool
-from rtbss.settings import check_counts
+from rtbss.settings import Settings, check_counts
 lazy from rtbss.recording.recording import Recording
 lazy from rtbss.recording.report import Report
 lazy from rtbss.recording.separation import helping_thread
@@ -82,7 +82,7 @@ def perform(
         recording = Recording(
             sources,
             [reader.rate for reader in readers],
-            job.talkers,
+            Settings(microphones=microphones, talkers=job.talkers),
             keep,
             lambda share: progress(share * _FITTING_SHARE),
             helper,

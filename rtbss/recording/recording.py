@@ -13,7 +13,7 @@ from rtbss.recording.survey import listen
 from rtbss.recording.timeline import Timeline
 from rtbss.recording.tracks import Block, Channels, Keep, Without, bleeding, in_memory
 from rtbss.samples import Audio, as_frames, sane
-from rtbss.settings import check_choice, check_counts, checked_rate
+from rtbss.settings import Settings, checked_rate
 from rtbss.sync.comparison import Track
 from rtbss.sync.tracks import APART_SECONDS, Alignment
 from rtbss.talkers.layout import Layout
@@ -29,19 +29,31 @@ def separate(
     audio: ArrayLike, rate: int, *, return_turns: Literal[True], **options: Any
 ) -> tuple[np.ndarray, list[Turn]]: ...
 def separate(  # type: ignore[misc]
-    audio: ArrayLike, rate: int, *, talkers: int | None = None, suppress: bool = True, return_turns: bool = False
+    audio: ArrayLike,
+    rate: int,
+    *,
+    method: str = "auto",
+    talkers: int | None = None,
+    reference_microphone: int | None = None,
+    suppress: bool | None = None,
+    return_turns: bool = False,
 ) -> np.ndarray | tuple[np.ndarray, list[Turn]]:
     """The talkers of a whole recording (frames, microphones), as (frames, talkers) float32 with its timing.
 
     If there is no second talker, or no leak that can be lowered, the result is the microphones.
     """
-    check_choice("suppress", suppress, (False, True))
     samples = sane(as_frames(audio, None))
-    check_counts(samples.shape[1], talkers)
+    settings = Settings(
+        method,
+        suppress=suppress,
+        microphones=samples.shape[1],
+        talkers=talkers,
+        reference_microphone=reference_microphone,
+    )
     with helping_thread() as helper:
-        recording = Recording([samples], [checked_rate(rate)], talkers, in_memory, lambda _: None, helper)
+        recording = Recording([samples], [checked_rate(rate)], settings, in_memory, lambda _: None, helper)
         out, done = np.empty((len(samples), recording.separation.outputs), np.float32), 0
-        for block in recording.blocks(suppress):
+        for block in recording.blocks(settings.suppresses(method)):
             out[done : done + len(block.talkers)] = block.talkers
             done += len(block.talkers)
     if not recording.separation.helps:
@@ -54,7 +66,7 @@ class Recording:
         self,
         sources: Sequence[Audio],
         rates: list[int],
-        talkers: int | None,
+        settings: Settings,
         keep: Keep,
         progress: Callable[[float], None],
         helper: Executor,
@@ -69,11 +81,11 @@ class Recording:
             self.audio = heard = keep(alignment.pieces(), len(sources))
             self.findings = alignment.findings
             if strangers := [k for k, related in enumerate(alignment.related) if not related]:
-                if talkers not in (None, len(sources)):
+                if settings.outputs != len(sources):
                     remedy = "leave it out, or leave out --talkers"
                     raise RtbssError(f"track {strangers[0] + 1} has nothing in common with the others: {remedy}")
                 self._without = heard = Without(heard, strangers)
-        self.separation = Separation(heard, rates[0], helper, talkers, progress)
+        self.separation = Separation(heard, rates[0], helper, settings, progress)
 
     def blocks(self, suppress: bool, timeline: Timeline | None = None) -> Iterator[Block]:
         if not self.separation.parts:

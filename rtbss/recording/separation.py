@@ -12,15 +12,12 @@ from rtbss.candidate import NO_MICROPHONE
 from rtbss.dsp.convolution import convolved
 from rtbss.dsp.hum import HumFilter
 from rtbss.dsp.meters import Decibels
-from rtbss.iva.estimator import Iva
-from rtbss.methods import kma
+from rtbss.recording.fitter import Filters, Fitter
 from rtbss.recording.hindsight import AHEAD_HOPS, Hindsight
 from rtbss.recording.outcome import LEAST_GAIN_DB
-from rtbss.recording.survey import Excerpt, Section, listen, sections_of
+from rtbss.recording.survey import listen, sections_of
 from rtbss.recording.timeline import Timeline
 from rtbss.recording.tracks import Block
-from rtbss.recording.whole import Guide, fit_whole
-from rtbss.runtime.jit import realtime
 from rtbss.samples import Audio, padded
 from rtbss.settings import Settings
 from rtbss.talkers.layout import Layout
@@ -28,17 +25,8 @@ from rtbss.talkers.leak import leak_db
 from rtbss.talkers.network import Layers, layers_for
 from rtbss.timing import Timing
 
-_FADE_SECONDS = 0.05  # between sections, and at the ends of excerpts
-_KMA_SECONDS = 6  # twice its memory
-_BLOCK_HOPS = 1152  # 9 s: several times as long as the filters
-
-
-class Filters(NamedTuple):
-    taps: np.ndarray  # (outputs, microphones, taps)
-    delay: int
-    evidence: np.ndarray
-    final: bool  # a matrix is enough, and leaves the gains nothing to do
-    hum: bool  # they remove it
+_FADE_SECONDS = 0.05  # between sections
+_BLOCK_HOPS = 768  # 6 s: several times as long as the filters
 
 
 class Part(NamedTuple):
@@ -64,26 +52,28 @@ class Separation:
         audio: Audio,
         rate: int,
         helper: Executor,
-        talkers: int | None = None,
+        settings: Settings,
         progress: Callable[[float], None] = lambda _: None,
         layers: Layers | None = None,
     ) -> None:
-        microphones = audio[:0].shape[1]
+        microphones, self._settings = settings.microphones, settings
         self.audio, self.rate, self._layers = audio, rate, layers or layers_for(microphones)
-        self.outputs, self._hop = int(talkers or microphones), Timing(rate, 0).hop
+        self.outputs, self._hop = settings.outputs, Timing(rate, 0).hop
         # How far down the other talkers are on each track, before and after. Known once `blocks` has ended.
         self.leak_db: tuple[Decibels, Decibels] = (None,) * self.outputs, (None,) * self.outputs
         self.heard = [False] * self.outputs  # likewise: which tracks have a talker
-        self._fits: dict[Layout, Iva] = {}  # the latest of each
         layout = Layout.whole(microphones, self.outputs)
         hearing = listen(audio, rate, layout, self._layers, progress)
         self.activity = hearing.activity(self._hop, len(audio))  # until `blocks` knows better
+        fitter = Fitter(audio, rate, settings)
         # None without a second talker.
-        self.parts = [Part(one.start, one.layout, helper.submit(self._fit, one)) for one in sections_of(hearing)]
+        self.parts = [Part(one.start, one.layout, helper.submit(fitter.fit, one)) for one in sections_of(hearing)]
 
     @property
     def helps(self) -> bool:
-        """If nobody ever pauses the leak is unknown, and the filters are trusted."""
+        """If nobody ever pauses the leak is unknown, and the filters are trusted. So is a method that was named."""
+        if self._settings.method != "auto":
+            return bool(self.parts)
         pairs = zip(*self.leak_db, strict=True)
         gains = [after - before for before, after in pairs if before is not None and after is not None]
         return sum(self.heard) > 1 and max(gains, default=LEAST_GAIN_DB) >= LEAST_GAIN_DB
@@ -91,6 +81,8 @@ class Separation:
     @property
     def references(self) -> list[int]:
         """The microphone of each output."""
+        if (reference := self._settings.reference_microphone) is not None:
+            return [reference] * self.outputs
         fewer = self.parts and self.outputs < self.parts[0].layout.microphones
         return [
             m if m >= 0 else k for k, m in enumerate(self.parts[0].layout.references if fewer else range(self.outputs))
@@ -101,38 +93,6 @@ class Separation:
         """The outputs that are silent throughout, as their channels only repeat the others."""
         silent = [np.equal(part.layout.references, NO_MICROPHONE) for part in self.parts]
         return np.flatnonzero(np.all(silent, 0)).tolist() if silent else []
-
-    def _fit(self, section: Section) -> Filters:
-        layout, excerpts = section.layout, section.excerpts
-        pieces = [self._usable(one)[:, layout.channels] for one in excerpts]
-        heard = pieces.pop() if len(pieces) == 1 else np.concatenate([self._softened(piece) for piece in pieces])
-        pieces.clear()
-        weights, spoken = np.concatenate([one.weights for one in excerpts]), np.vstack([one.spoken for one in excerpts])
-        guide, matrix = (
-            Guide(layout.own_references, weights, spoken),
-            self._kma(heard) if layout.microphones == 2 else None,
-        )
-        whole = fit_whole(heard, self.rate, guide, self._fits.get(layout), matrix)
-        self._fits[layout], filters = whole.fit, layout.widened(whole.filters, whole.delay)
-        return Filters(filters, whole.delay, layout.for_all(guide.evidence), whole.exact, whole.hum)
-
-    def _kma(self, heard: np.ndarray) -> np.ndarray:
-        """Its matrix for the loudest seconds, which are the likeliest to hold both talkers."""
-        state, seconds = kma.new_kma(self.rate, Settings()), np.array_split(heard, max(1, len(heard) // self.rate))
-        for second in sorted(seconds, key=lambda second: np.einsum("ij,ij->j", second, second).min())[-_KMA_SECONDS:]:
-            _learn(state, np.ascontiguousarray(second.T), np.empty((4, len(second))))
-        return state.weights
-
-    def _usable(self, excerpt: Excerpt) -> np.ndarray:
-        count = excerpt.frames.stop - excerpt.frames.start
-        piece = padded(self.audio, excerpt.frames.start, count).T
-        if not excerpt.usable.all():
-            piece[~excerpt.usable[np.arange(count) * len(excerpt.usable) // count]] = 0
-        return piece
-
-    def _softened(self, piece: np.ndarray) -> np.ndarray:
-        steps = np.arange(len(piece), dtype=np.float32)
-        return piece * np.minimum(np.minimum(steps, steps[::-1]) / (_FADE_SECONDS * self.rate), 1)[:, None]
 
     def blocks(self, suppress: bool, timeline: Timeline | None = None) -> Iterator[Block]:
         """From the start to the end, if there are `parts`."""
@@ -148,11 +108,13 @@ class Separation:
                 )
             hindsight.take_in(own, filtered, filters.evidence)
             hindsight.decide(on=not filters.final)
-            talkers = hindsight.blended(own, filtered) if suppress else filtered[:, : -AHEAD_HOPS * hop].copy()
+            played = filtered[-self.outputs :]
+            blended = own if len(played) == len(filtered) else played
+            talkers = hindsight.blended(blended, played) if suppress else played[:, : -AHEAD_HOPS * hop].copy()
             activity = hindsight.finish(heard, own, talkers)
             self.activity[start // hop :][: len(activity)] = activity
             if timeline:
-                timeline.add(filtered.T[:frames], self.activity)
+                timeline.add(filtered[: self.outputs].T[:frames], self.activity)
             yield Block(talkers.T[:frames], heard.T[:frames])
         self.leak_db, self.heard = leak_db(hindsight.chain.meter), hindsight.chain.meter.talkers.tolist()
 
@@ -173,7 +135,7 @@ class Separation:
         return max(bisect.bisect(self.parts, frame, key=lambda part: part.start) - 1, 0)
 
     def filtered(self, start: int, count: int) -> np.ndarray:
-        """(outputs, count): the filters' outputs from frame `start` on."""
+        """(outputs, count): the filters' outputs from frame `start` on, and then those at a reference microphone."""
         fade = round(_FADE_SECONDS * self.rate)
         first, *later = self.parts[self._part_at(start - fade) : self._part_at(start + count) + 1]
         talkers = self._through(first, start, count)
@@ -186,8 +148,3 @@ class Separation:
         taps, delay, *_ = part.fitted.result()
         length = taps.shape[-1]
         return convolved(taps, padded(self.audio, start + delay - length, count + length), length)
-
-
-@realtime
-def _learn(state: kma.Kma, heard: np.ndarray, matrices: np.ndarray) -> None:
-    kma.learn(state, heard, heard.shape[1], matrices, True)

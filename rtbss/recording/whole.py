@@ -7,14 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rtbss.candidate import Candidate
 from rtbss.dsp.hum import HumFilter, without_tones
-from rtbss.dsp.stft import grid_of, stft
+from rtbss.dsp.stft import fill, grid_of
 from rtbss.iva import ordering
 from rtbss.iva.estimator import Iva, Prior
 from rtbss.iva.filters import causal_filters
 from rtbss.iva.source_model import Frames, leveled
 from rtbss.iva.validator import Score, Validator
 from rtbss.methods.kma import own_microphone_matrix
+from rtbss.runtime.simd import WIDTH, aligned_zeros
 from rtbss.samples import padded
 from rtbss.talkers import guidance
 from rtbss.talkers.tuning import TUNING
@@ -23,6 +25,7 @@ from rtbss.timing import Timing
 _WINDOW_TICKS = 0.25, 0.5, 1, 2, 4, 8, 16  # 32 ms to 2 s
 _FIRST_WINDOW = 3  # the index of the one that finds the talkers most surely
 _OVERLAP = 4  # frames to a window
+_BATCH_FRAMES = 32  # so that the signal need not be copied whole
 _FIRST_STEPS, _STEPS, _LAST_STEPS, _THOROUGH_STEPS = 12, 4, 12, 5
 _FILTER_STEPS, _TRIAL_FILTER_STEPS = 14, 2
 _SMOOTHNESS = 4.0  # frames' worth, for the first fit
@@ -53,11 +56,19 @@ _TWO_THROUGHOUT = Guide((0, 1), np.ones(100), np.ones((100, 2)))
 
 
 class Whole(NamedTuple):
-    filters: np.ndarray  # (talkers, microphones, taps)
-    delay: int  # in frames
     fit: Iva
-    exact: bool  # the filters are a matrix
-    hum: bool  # they remove it
+    matrix: np.ndarray | None  # if that is enough
+    tones: tuple[int, ...]  # of hum
+    timing: Timing
+
+    def filters(self, microphone: int | None = None) -> np.ndarray:
+        """(talkers, microphones, taps), with the timing's delay. Each is at their own microphone, or all at that."""
+        delay = self.timing.delay
+        if self.matrix is None:
+            filters = causal_filters(self.fit, delay, _FILTER_STEPS, microphone=microphone)
+        else:
+            filters = _delayed(Candidate("kma", self.matrix).heard_at(microphone).filters, delay)
+        return without_tones(filters, self.tones, self.timing.rate, max(filters.shape[-1], 2 * delay))
 
 
 def fit_whole(
@@ -67,20 +78,20 @@ def fit_whole(
     like: Iva | None = None,
     matrix: np.ndarray | None = None,
 ) -> Whole:
-    """Filters for all of `audio` (frames, microphones) float32. Talkers take the outputs that they have in `like`.
+    """For all of `audio` (frames, microphones) float32. Talkers take the outputs that they have in `like`.
 
     The window is the one whose fit best codes the first and the last quarter, each left out in turn. A `matrix` is
     taken instead if it codes them nearly as well.
     """
     tick = Timing(rate, 0).tick
     timing = Timing(rate, _LOOKAHEAD_TICKS * tick)
-    hum, longer = (
-        HumFilter(rate, audio.shape[1]),
-        np.pad(audio, ((0, max(0, _LEAST_TICKS * tick - len(audio))), (0, 0))),
-    )
-    signal = np.hstack([hum.clean(part) for part in np.array_split(longer, _LEAST_TICKS)])
-    trials = [_Trial(signal, timing, fold, guide) for fold in range(1 + (len(audio) < _ONE_FOLD_SECONDS * rate))]
-    framed = functools.partial(_framed, signal, rate, guide, len(audio))
+    hum, length = HumFilter(rate, audio.shape[1]), len(audio)
+    signal = padded(audio, 0, max(length, _LEAST_TICKS * tick))
+    del audio  # the caller's copy goes with it
+    for part in np.array_split(signal, _LEAST_TICKS, axis=1):
+        part[:] = hum.clean(part.T)
+    trials = [_Trial(signal, timing, fold, guide) for fold in range(1 + (length < _ONE_FOLD_SECONDS * rate))]
+    framed = functools.partial(_framed, signal, rate, guide, length)
     size = _best_window(trials, functools.partial(framed, _OVERLAP if len(trials) > 1 else _OVERLAP // 2), tick)
     fit = min(trials, key=lambda trial: trial.costs[size]).fits[size]
     fit.improve(framed(_OVERLAP, size), _LAST_STEPS, Prior(doubts=trials[0].doubts), _THOROUGH_STEPS)
@@ -88,13 +99,10 @@ def fit_whole(
         ordering.follow(fit, like.demixing_on(fit.grid))
     heard = np.flatnonzero(guide.evidence > TUNING.placing).tolist()
     ordering.seat(fit, ordering.SURELY_CROSSED if like else ordering.ANY_CROSSING, heard if len(heard) > 1 else None)
-    if exact := matrix is not None and _is_enough(matrix, trials, size, timing.delay):
-        swapped = ordering.matching(fit, fit.response_of(matrix))[0] == 1
-        filters = _delayed(own_microphone_matrix(matrix, swapped), timing.delay)
-    else:
-        filters = causal_filters(fit, timing.delay, _FILTER_STEPS)
-    taps = max(filters.shape[-1], 2 * timing.delay)
-    return Whole(without_tones(filters, hum.tones, rate, taps), timing.delay, fit, exact, bool(hum.tones))
+    if matrix is None or not _is_enough(matrix, trials, size, timing.delay):
+        return Whole(fit, None, hum.tones, timing)
+    swapped = ordering.matching(fit, fit.response_of(matrix))[0] == 1
+    return Whole(fit, own_microphone_matrix(matrix, swapped), hum.tones, timing)
 
 
 def _best_window(trials: list[_Trial], framed: Callable[[int], Frames], tick: int) -> int:
@@ -152,7 +160,12 @@ class _Trial:
 
 def _framed(signal: np.ndarray, rate: int, guide: Guide, length: int, overlap: int, size: int) -> Frames:
     grid, hop = grid_of(size, rate), size // overlap
-    spectra, levels = stft(padded(signal.T, -size // 2, signal.shape[1] + size), grid.window, hop, grid.groups)
+    count, groups = signal.shape[1] // hop + 1, grid.groups
+    spectra, levels = aligned_zeros(count, groups, len(signal), 2, WIDTH), np.zeros(count)
+    for first in range(0, count, _BATCH_FRAMES):
+        batch, start = slice(first, first + _BATCH_FRAMES), signal.shape[1] % hop + first * hop - size // 2
+        audio = padded(signal.T, start, size + (len(levels[batch]) - 1) * hop)
+        fill(audio, grid.window, hop, spectra[batch], levels[batch])
     centres = (signal.shape[1] - np.arange(len(levels))[::-1] * hop) * len(guide.weights) // max(length, 1)
     weights = guide.weights.take(centres, mode="clip") + _LEAST_WEIGHT
     return leveled(spectra, levels, weights, max(_OVERLAP, _BANG_SECONDS * rate // hop))

@@ -17,6 +17,7 @@ from typing import Any
 
 import numba
 from numba.core import caching
+from numba.core.runtime import rtsys
 lazy from numba.misc.appdirs import user_cache_dir
 
 _LONGEST_WINDOWS_FOLDER = 140  # characters: the names in it add up to 100, and a path may have 260
@@ -56,7 +57,8 @@ class _Cache(caching.FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(signature, context)
+            rtsys.initialize(context)  # numba would also load all that only compiling needs, which takes 0.2 s
+            return self._load_overload(signature, context)
         except Exception:  # an empty or cut file fails in many ways. Without its index, all is compiled again
             with contextlib.suppress(OSError):
                 self.flush()

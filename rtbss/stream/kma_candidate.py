@@ -13,7 +13,7 @@ from rtbss.dsp.stft import grid_of, stft
 from rtbss.iva import ordering
 from rtbss.iva.estimator import Iva
 from rtbss.iva.frame_store import SpeechBlock
-from rtbss.methods.kma import own_microphone_matrix
+from rtbss.methods.kma import is_crossed, own_microphone_matrix
 from rtbss.runtime.jit import kernel
 from rtbss.runtime.simd import WIDTH
 from rtbss.timing import WINDOW_TICKS, Timing
@@ -61,7 +61,7 @@ class KmaCandidate:
 
 def _needs_swap(weights: np.ndarray, rival: Candidate, fit: Iva) -> bool:
     if rival.method == "input":
-        return bool(abs(weights[0, 0] * weights[1, 1]) < abs(weights[0, 1] * weights[1, 0]))
+        return is_crossed(weights)
     return ordering.matching(fit, fit.response_of(weights))[0] == 1
 
 

@@ -1,5 +1,7 @@
 """The updater's work for one tick under `auto`, `complexity` and `kma`: learn from it, and say what should play."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from rtbss.candidate import LONE, Candidate
@@ -19,7 +21,10 @@ _SEATING_BLOCKS = 30  # between copies of a settled fit
 
 
 class Learner:
-    def __init__(self, timing: Timing, method: str, layout: Layout, seating: Seating | None = None) -> None:
+    def __init__(
+        self, timing: Timing, method: str, layout: Layout, seating: Seating | None = None, reference: int | None = None
+    ) -> None:
+        self._reference = reference
         self.method = method  # may be changed between ticks
         self.seating = seating  # the latest that is worth remembering
         self.layout = layout = seating.layout if seating else layout
@@ -99,7 +104,11 @@ class Learner:
             self.seating = Seating.of(model.fit, model.frames(), layout, model.evidence)
             self._seating_due = blocks + min(blocks // 5, _SEATING_BLOCKS)
         method = "complexity" if self._front_end.talkers > 1 else LONE
-        return layout.candidate(method, filters, timing.delay, model.fit.arrivals(), model.evidence, bool(tones))
+        fitted = layout.candidate(method, filters, timing.delay, model.fit.arrivals(), model.evidence, bool(tones))
+        if self._reference is None:
+            return fitted
+        moved = layout.at_reference(model.filters_at, self._reference)
+        return replace(fitted, at_reference=without_tones(moved, tones, timing.rate, timing.taps))
 
     def _choose(self, playing: Candidate) -> Candidate:
         if self.method == "kma" or (self.method == "auto" and self._kma.wins):

@@ -11,7 +11,7 @@ import numpy as np
 
 from rtbss.dsp import gains, limiter
 from rtbss.dsp.filterbank import new_bank
-from rtbss.runtime.jit import inlined, realtime
+from rtbss.runtime.jit import inlined
 from rtbss.talkers import detector, features, leak, network, turns
 from rtbss.timing import TICK_HOPS, Timing
 
@@ -46,7 +46,7 @@ def new_postfilter(timing: Timing, outputs: int, layers: network.Layers, span_ho
     )
 
 
-@realtime
+@inlined
 def stream(
     state: Postfilter,
     now: int,
@@ -57,7 +57,12 @@ def stream(
     evidence: np.ndarray,
     on: bool,
 ) -> None:
-    """Works in place on the `count` columns of `out` that start at frame `now`. Unless `on`, the gains stand aside."""
+    """Works in place on the `count` columns of `out` that start at frame `now`. Unless `on`, the gains stand aside.
+
+    If `out` has each output twice, the detector hears the first, and the gains only open and close the second.
+    """
+    played = out[-len(microphones) :]
+    blended = microphones if len(played) == len(out) else played
     hop, done = len(state.gains.glide), numba.int64(0)
     while done < count:
         offset = (now + done) % hop
@@ -66,8 +71,8 @@ def stream(
         if offset + piece == hop:
             detector.decide(state.detector, (now + done) // hop, False)
         if state.hops_on[0]:
-            gains.apply(state.gains, microphones, out, done, piece, offset)
-        finish(state, now, heard, microphones, out, done, done + piece)
+            gains.apply(state.gains, blended, played, done, piece, offset)
+        finish(state, now, heard, microphones, played, done, done + piece)
         if offset + piece == hop:
             _tell(state, (now + done) // hop)
             gains.aim(state.gains, state.detector.wanted, on)
@@ -82,7 +87,7 @@ def _tell(state: Postfilter, hop: int) -> None:
     turns.meet(state.turns, hop, state.meter.talkers)
 
 
-@realtime
+@inlined
 def listen(
     state: Postfilter, now: int, microphones: np.ndarray, out: np.ndarray, start: int, stop: int, evidence: np.ndarray
 ) -> None:
@@ -99,7 +104,7 @@ def listen(
             detector.take_in(state.detector, (now + start) // hop - 1, evidence, state.looks_ahead)
 
 
-@realtime
+@inlined
 def finish(
     state: Postfilter, now: int, heard: np.ndarray, microphones: np.ndarray, out: np.ndarray, start: int, stop: int
 ) -> None:

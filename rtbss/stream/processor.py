@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from rtbss.candidate import KMA, NO_MICROPHONE, Candidate
+from rtbss.candidate import KMA, NO_MICROPHONE, Candidate, stacked
 from rtbss.dsp import convolver, hum, limiter
 from rtbss.methods import kma
 from rtbss.runtime import ring
@@ -58,14 +58,16 @@ class Scratch(NamedTuple):
     # For each output:
     own: np.ndarray  # its microphone, delayed
     cleaned: np.ndarray  # the same without hum
+    out: np.ndarray
+    # With a reference microphone these have all outputs twice: as the detector hears them, then as they are played.
     talkers: np.ndarray
     fading: np.ndarray
-    out: np.ndarray
     kma_matrices: np.ndarray
 
 
 class State(NamedTuple):
     delay: int
+    reference: int  # the microphone at which all are heard, or NO_MICROPHONE
     tick: int
     fade: int
     fade_left: np.ndarray  # (1,)
@@ -97,6 +99,10 @@ def _kind(candidate: Candidate, settings: Settings) -> int:
     return FOLLOW_KMA_SWAPPED if candidate.swapped else FOLLOW_KMA
 
 
+def _references(candidate: Candidate, reference: int | None) -> tuple[int, ...]:
+    return candidate.references + (() if reference is None else candidate.heard_at(reference).references)
+
+
 def _new_state(
     timing: Timing, settings: Settings, ring_frames: int, layers: Layers, profile: Profile | None = None
 ) -> State:
@@ -106,12 +112,14 @@ def _new_state(
         settings.outputs,
         _first_candidate(settings),
     )
+    reference = settings.reference_microphone
+    rows = len(references := _references(first, reference))
     mailbox = Mailbox(
         kinds=np.full(SLOTS, _kind(first, settings), np.int64),
         suppressed=np.full(SLOTS, settings.suppresses(settings.method)),
         humming=np.zeros(SLOTS, bool),
         evidence=np.full((SLOTS, outputs), first.evidence, float),
-        references=np.full((SLOTS, outputs), first.references, np.int64),
+        references=np.full((SLOTS, rows), references, np.int64),
         due=np.zeros(SLOTS, np.int64),
         posted=counter(),
         taken=counter(),
@@ -125,6 +133,7 @@ def _new_state(
             learner.weights[:] = profile.kma
     return State(
         delay=timing.delay,
+        reference=NO_MICROPHONE if reference is None else reference,
         tick=timing.tick,
         fade=round(_FADE_SECONDS * timing.rate),
         fade_left=np.zeros(1, np.int64),
@@ -136,13 +145,18 @@ def _new_state(
         forgotten=counter(),
         kma=learner,
         kma_log=np.zeros((_KMA_LOG_TICKS, 2, 2)),
-        convolver=convolver.new_convolver(size, (outputs, microphones, timing.taps), SLOTS),
+        convolver=convolver.new_convolver(size, (rows, microphones, timing.taps), SLOTS),
         notches=hum.new_notches(timing.rate, outputs),
         postfilter=chain,
         switches=switches.new_switches(timing.rate, chain.turns.order),
         mailbox=mailbox,
         scratch=Scratch._make(
-            [*np.zeros((2, microphones, size), "f"), *np.zeros((5, outputs, size), "f"), np.zeros((4, size))]
+            [
+                *np.zeros((2, microphones, size), "f"),
+                *np.zeros((3, outputs, size), "f"),
+                *np.zeros((2, rows, size), "f"),
+                np.zeros((4, size)),
+            ]
         ),
     )
 
@@ -194,17 +208,18 @@ def _separate(state: State, now: int, count: int) -> None:
     for age in range(2 if fade_left else 1):
         _render(state, old if age else new, offset, count, scratch.fading if age else scratch.talkers)
     _fade(scratch.fading, scratch.talkers, count, fade_left, state.fade)
-    ring.write(state.filtered, scratch.talkers, count)
+    played = scratch.talkers[-len(scratch.out) :]
+    ring.write(state.filtered, scratch.talkers[: len(played)], count)
     on, evidence = state.mailbox.suppressed[new], state.mailbox.evidence[new]
     if on or observe(state.learning):
         for age in range(2 if fade_left else 1):
-            _pick(state, old if age else new, count, scratch.fading if age else scratch.own)
+            _pick(state, old if age else new, count, scratch.fading[: len(played)] if age else scratch.own)
         _fade(scratch.fading, scratch.own, count, fade_left, state.fade)
         microphones = scratch.cleaned if _remove_hum(state, count, fade_left) else scratch.own
         postfilter.stream(state.postfilter, now, scratch.delayed, microphones, scratch.talkers, count, evidence, on)
     else:
-        limiter.limit(state.postfilter.limiter, scratch.delayed, scratch.talkers, numba.int64(0), count)
-    switches.route(state.switches, scratch.talkers, scratch.out, count)
+        limiter.limit(state.postfilter.limiter, scratch.delayed, played, numba.int64(0), count)
+    switches.route(state.switches, played, scratch.out, count)
 
 
 @inlined
@@ -254,9 +269,12 @@ def _render(state: State, slot: int, offset: int, count: int, out: np.ndarray) -
         top, bottom = (2, 0) if kind == FOLLOW_KMA_SWAPPED else (0, 2)
         for n in range(count):
             a, b, c, d = weights[top, n], weights[top + 1, n], weights[bottom, n], weights[bottom + 1, n]
-            if kind != FOLLOW_KMA_UNSCALED:
+            if kind != FOLLOW_KMA_UNSCALED or len(out) > 2:
                 a, b, c, d = kma.at_own_microphone(a, b, c, d)
             out[0, n], out[1, n] = a * delayed[0, n] + b * delayed[1, n], c * delayed[0, n] + d * delayed[1, n]
+        m = state.reference
+        for n in range(count if m != NO_MICROPHONE else 0):
+            out[2 + m, n], out[3 - m, n] = out[m, n], delayed[m, n] - out[m, n]
 
 
 @inlined
@@ -326,8 +344,11 @@ class Processor:
             return
         slot = number % SLOTS
         mailbox.kinds[slot], mailbox.suppressed[slot], mailbox.evidence[slot] = kind, suppress, candidate.evidence
-        mailbox.humming[slot], mailbox.references[slot] = candidate.hum, candidate.references
+        mailbox.humming[slot], mailbox.references[slot] = (
+            candidate.hum,
+            _references(candidate, self._settings.reference_microphone),
+        )
         if kind == FIR:
-            convolver.set_filters(self.state.convolver, slot, candidate.filters)
+            convolver.set_filters(self.state.convolver, slot, stacked(candidate.filters, candidate.at_reference))
         self._candidates[slot], mailbox.due[slot] = candidate, due
         publish(mailbox.posted, number)

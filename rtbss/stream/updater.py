@@ -39,7 +39,14 @@ class Method(Protocol):
 
 
 # `Learner` serves the rest, so that changes among them keep what was learned.
-_OTHER_LEARNERS: dict[str, Callable[[Timing], Method]] = {"complexity-gradient": GradientLearner}
+_OTHER_LEARNERS: dict[str, Callable[[Timing, int | None], Method]] = {"complexity-gradient": GradientLearner}
+
+
+def new_learner(
+    timing: Timing, method: str, layout: Layout, seating: Seating | None = None, reference: int | None = None
+) -> Method:
+    kind = _OTHER_LEARNERS.get(method)
+    return kind(timing, reference) if kind else Learner(timing, method, layout, seating, reference)
 
 
 class Updater:
@@ -137,7 +144,9 @@ class Updater:
         if method != "kma" or self._learners:
             kind = _OTHER_LEARNERS.get(method)
             if kind not in self._learners:
-                self._learners[kind] = kind(timing) if kind else Learner(timing, method, self._layout, self._remembered)
+                self._learners[kind] = new_learner(
+                    timing, method, self._layout, self._remembered, self._settings.reference_microphone
+                )
             self.learner = self._learners[kind]
         if isinstance(self.learner, Learner):
             self.learner.method = method

@@ -107,7 +107,9 @@ def _set_gains(detector: Detector, place: int, k: int, start: int, activity: flo
     tone = load(detector.tones, (k, start))
     tone = smaller(tone + (estimated - tone) * _TONE_SPEED, _FILLED * estimated)
     store(detector.tones, (k, start), tone)
-    missing = larger(1 - opening * opening, 0) * max(1 - activity * (1 + _SURE), 0)  # a talker's own voice covers the gap
+    missing = larger(1 - opening * opening, 0) * max(
+        1 - activity * (1 + _SURE), 0
+    )  # a talker's own voice covers the gap
     fill = smaller(tone, _FILLED * load(recent.powers, (place, k, 1, start)))
     store(wanted, (k, gains.TONE, start), larger(fill * missing - _SILENCE, 0))
 

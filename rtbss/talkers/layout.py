@@ -1,6 +1,6 @@
 """Which microphones are learned from, and at which of them each output's talker is heard."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -63,6 +63,15 @@ class Layout(NamedTuple):
         """From what a fit gives."""
         filters, arrivals = self.widened(filters, delay), arrivals._replace(cross=self.for_all(arrivals.cross))
         return Candidate(method, filters, self.references, self.for_all(evidence), hum=hum, arrivals=arrivals)
+
+    def at_reference(self, fitted: Callable[[int], np.ndarray], microphone: int) -> np.ndarray:
+        """Filters that give all talkers at that microphone, from those `fitted` to one of a fit's own."""
+        if microphone not in self.channels:  # it has no signal of its own
+            return np.zeros((len(self.references), self.microphones, 1), np.float32)
+        filters = fitted(self.channels.index(microphone))
+        widened = np.zeros((len(self.references), self.microphones, filters.shape[-1]), np.float32)
+        widened[np.ix_(self.fitted, self.channels)] = filters
+        return widened
 
     def narrowed(self, filters: np.ndarray) -> np.ndarray:
         """The part of a candidate's filters that a fit knows of."""

@@ -134,6 +134,9 @@ class RoomModel:
         self._filters = causal_filters(self.fit, self._timing.delay, TUNING.filter_steps, self._filters, held)
         return self._filters
 
+    def filters_at(self, microphone: int) -> np.ndarray:
+        return causal_filters(self.fit, self._timing.delay, 2 * TUNING.filter_steps, None, self._held, microphone)
+
     def frames(self) -> Frames:
         return self._store.frames(self._notes["weight"][: len(self._store.blocks)])
 

@@ -1,8 +1,8 @@
 """Runs the engine on a scene, and keeps what the network saw beside what it should have said."""
 
 import itertools
-from typing import NamedTuple
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 import scenes
@@ -222,7 +222,13 @@ class _Overheard(Learner):
 def _recorded(scene, mixture, layers):
     outputs, hops = len(scene.images), scenes.FRAMES // HOP
     with ThreadPoolExecutor(1) as helper:
-        separation = Separation(np.ascontiguousarray(mixture.T), RATE, helper, outputs, layers=layers)
+        separation = Separation(
+            np.ascontiguousarray(mixture.T),
+            RATE,
+            helper,
+            Settings(microphones=len(mixture), talkers=outputs),
+            layers=layers,
+        )
     if not separation.parts:
         return []
     parts, images = separation.parts, []

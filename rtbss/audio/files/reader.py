@@ -95,7 +95,7 @@ class Reader:
 
         @self._explained()
         def read(part: slice) -> np.ndarray:
-            return _picked(samples[part], columns)
+            return _picked(samples[part], columns, samples.are_floats)
 
         return Computed(len(samples), read)
 
@@ -136,10 +136,11 @@ def holds_sound(path: Path) -> bool:
         return True
 
 
-def _picked(frames: np.ndarray, columns: list[int] | None) -> np.ndarray:
-    if columns is None:
-        return sane(frames).mean(1, keepdims=True) if frames.shape[1] > 1 else sane(frames)
-    return sane(frames if columns == list(range(frames.shape[1])) else frames.take(columns, 1))
+def _picked(frames: np.ndarray, columns: list[int] | None, are_floats: bool = True) -> np.ndarray:
+    """Without `columns`, their mean. What was stored as integers is always sane."""
+    frames = frames if columns in (None, list(range(frames.shape[1]))) else frames.take(columns or [], 1)
+    frames = sane(frames) if are_floats else frames
+    return frames if columns or frames.shape[1] == 1 else frames.mean(1, keepdims=True)
 
 
 def _columns(pieces: Iterable[np.ndarray], columns: slice) -> Iterator[np.ndarray]:

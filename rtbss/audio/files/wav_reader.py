@@ -18,10 +18,13 @@ class WavSamples:
 
     def __init__(self, file: BinaryIO, wav: Wav) -> None:
         self._file, self._wav, self._lock = file, wav, threading.Lock()
+        self.are_floats = wav.subtype in ("FLOAT", "DOUBLE")
         self._starts = range(0, len(self), PIECE_FRAMES)
         probed = self._starts[:: len(self._starts) // _PROBES + 1]
         padded = wav.subtype == "PCM_32" and wav.valid_bits == 24
-        self._low = padded and _in_low_bytes(self._read(slice(start, start + PIECE_FRAMES), "int32") for start in probed)
+        self._low = padded and _in_low_bytes(
+            self._read(slice(start, start + PIECE_FRAMES), "int32") for start in probed
+        )
 
     def __len__(self) -> int:
         return (self._wav.stop - self._wav.start) // self._wav.frame_bytes

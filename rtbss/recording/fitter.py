@@ -1,0 +1,101 @@
+"""The filters for each section of a recording, by the method that was chosen."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from rtbss.candidate import stacked
+from rtbss.iva.estimator import Iva
+from rtbss.methods import kma
+from rtbss.recording.survey import Excerpt, Section
+from rtbss.recording.whole import Guide, fit_whole
+from rtbss.runtime.jit import realtime
+from rtbss.samples import Audio, padded
+from rtbss.settings import LONGEST_LATENCY_MS, TWO_BY_TWO, Settings
+from rtbss.stream.processor import Processor, run
+from rtbss.stream.updater import Updater
+from rtbss.talkers.layout import Layout
+from rtbss.timing import Timing
+
+_FADE_SECONDS = 0.05  # at the ends of excerpts
+_KMA_SECONDS = 6  # twice its memory
+_STREAMED_SECONDS = 30  # a shorter section is heard again, by a method that learns as it goes
+
+
+class Filters(NamedTuple):
+    taps: np.ndarray  # (outputs, microphones, taps), and then the same outputs at a reference microphone
+    delay: int
+    evidence: np.ndarray
+    final: bool  # a matrix is enough, and leaves the gains nothing to do
+    hum: bool  # they remove it
+
+
+class Fitter:
+    def __init__(self, audio: Audio, rate: int, settings: Settings) -> None:
+        self._audio, self._rate, self._settings = audio, rate, settings
+        self._fits: dict[Layout, Iva] = {}  # the latest of each, whose talkers keep their outputs
+        self._stream: tuple[Processor, Updater] | None = None
+
+    def fit(self, section: Section) -> Filters:
+        """Takes the sections in their order."""
+        layout, excerpts = section.layout, section.excerpts
+        method, reference = self._settings.method, self._settings.reference_microphone
+        weights, spoken = np.concatenate([one.weights for one in excerpts]), np.vstack([one.spoken for one in excerpts])
+        guide, heard = Guide(layout.own_references, weights, spoken), [self._joined(section)]
+        if method in TWO_BY_TWO:
+            return self._streamed(heard[0], guide.evidence)
+        matrix = self._kma(heard[0]) if method == "auto" and layout.microphones == 2 else None
+        whole = fit_whole(heard.pop(), self._rate, guide, self._fits.get(layout), matrix)  # which frees it early
+        self._fits[layout], delay = whole.fit, whole.timing.delay
+        moved = None if reference is None else layout.at_reference(whole.filters, reference)
+        taps = stacked(layout.widened(whole.filters(), delay), moved)
+        return Filters(taps, delay, layout.for_all(guide.evidence), whole.matrix is not None, bool(whole.tones))
+
+    def _streamed(self, heard: np.ndarray, evidence: np.ndarray) -> Filters:
+        """What the live method has come to, at the end."""
+        settings = replace(self._settings, latency_ms=LONGEST_LATENCY_MS, suppress=False)
+        timing = Timing(self._rate, settings.latency_samples(self._rate))
+        self._stream = self._stream or (processor := Processor(timing, settings), Updater(processor, settings))
+        (processor, updater), out = self._stream, np.empty((timing.tick, 2), np.float32)
+        for start in range(0, max(len(heard), _STREAMED_SECONDS * self._rate), timing.tick):
+            run(processor.address, heard.take(np.arange(start, start + timing.tick), 0, mode="wrap"), out)
+            updater.catch_up()
+        own, reference = processor.playing, settings.reference_microphone
+        if own.method == "kma":
+            weights = processor.state.kma.weights
+            own = replace(own, filters=kma.own_microphone_matrix(weights, kma.is_crossed(weights)))
+        taps = stacked(
+            np.atleast_3d(own.filters), None if reference is None else np.atleast_3d(own.heard_at(reference).filters)
+        )
+        return Filters(taps.astype(np.float32), timing.delay * (own.filters.ndim == 3), evidence, False, False)
+
+    def _kma(self, heard: np.ndarray) -> np.ndarray:
+        """Its matrix for the loudest seconds, which are the likeliest to hold both talkers."""
+        state, seconds = kma.new_kma(self._rate, Settings()), np.array_split(heard, max(1, len(heard) // self._rate))
+        for second in sorted(seconds, key=lambda second: np.einsum("ij,ij->j", second, second).min())[-_KMA_SECONDS:]:
+            _learn(state, np.ascontiguousarray(second.T), np.empty((4, len(second))))
+        return state.weights
+
+    def _joined(self, section: Section) -> np.ndarray:
+        pieces = [self._usable(one).take(section.layout.channels, 1) for one in section.excerpts]
+        if len(pieces) == 1:
+            return pieces[0]
+        fade = round(_FADE_SECONDS * self._rate)
+        for piece in pieces:
+            for end in piece[:fade], piece[: -fade - 1 : -1]:
+                end *= np.arange(len(end), dtype=np.float32)[:, None] / fade
+        return np.concatenate(pieces)
+
+    def _usable(self, excerpt: Excerpt) -> np.ndarray:
+        count = excerpt.frames.stop - excerpt.frames.start
+        piece = padded(self._audio, excerpt.frames.start, count).T
+        for tick in np.flatnonzero(~excerpt.usable).tolist():
+            piece[slice(*(math.ceil(edge * count / len(excerpt.usable)) for edge in (tick, tick + 1)))] = 0
+        return piece
+
+
+@realtime
+def _learn(state: kma.Kma, heard: np.ndarray, matrices: np.ndarray) -> None:
+    kma.learn(state, heard, heard.shape[1], matrices, True)

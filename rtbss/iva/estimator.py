@@ -22,7 +22,7 @@ from rtbss.runtime.simd import WIDTH, aligned_zeros
 _FIRST_STEPS = 4  # of a fit that starts from nothing, which follow whole frames
 _ROUND = 8  # one step in this many follows whole bands, to free bins that are stuck
 _UPPER_ROUND = 4  # one step in this many takes in the bands above 8 kHz, which the speech below them guides
-_VOTING_ROUND = 3  # a pair of outputs votes on its bands in one step of this many, and in the last
+_VOTING_ROUND = 3  # with plenty of frames or of pairs, each pair votes in one step of this many, and in the last
 _PLENTY_FRAMES = 48  # with this many, which overlap, each step takes every other one
 _LEAST_VOTING_FRAMES = 9
 _NEIGHBOURHOOD_HZ = 300  # to each side: bins this near are expected to need similar rows
@@ -75,7 +75,11 @@ class Iva:
             groups = self.grid.edges[bands]
             seen = source_model.thinned(frames, self.steps % 2) if plenty and left >= thorough_steps else frames
             shares = self._step(seen, prior, anchored, bands, covariances[:groups])
-            for pair in voters if left == 0 else voters[self.steps % _VOTING_ROUND :: _VOTING_ROUND]:
+            for pair in (
+                voters
+                if left == 0 or not (plenty or len(voters) > 1)
+                else voters[self.steps % _VOTING_ROUND :: _VOTING_ROUND]
+            ):
                 self._align_bands(seen, shares, pair)
             self.rescale(groups)
             if left == _SETTLING_STEPS and voters:

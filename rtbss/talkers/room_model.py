@@ -36,6 +36,7 @@ class RoomModel:
         self._seated = False  # two have been heard for so long that a swap would confuse a listener
         self._beyond = np.zeros(talkers)  # evidence past what memory holds, while it is not in doubt
         self._fresh = np.zeros(talkers)  # evidence since the last update
+        self._overlapped = np.zeros(talkers)  # the part of it in which several spoke
         # For each place in memory. An empty one has no weight.
         self._notes = np.zeros(
             TUNING.capacity,
@@ -54,6 +55,7 @@ class RoomModel:
         recent = (spared * notes["weight"]) @ notes["spoken"]
         self.evidence = np.minimum((self.evidence - recent) * kept + recent + spoken, TUNING.capacity)
         self._fresh += spoken
+        self._overlapped += spoken * (np.count_nonzero(spoken) > 1)
         self._beyond = np.minimum((self._beyond + spoken) * kept**4, TUNING.steadiest) * (
             self.evidence >= TUNING.capacity
         )
@@ -106,15 +108,16 @@ class RoomModel:
     @property
     def due(self) -> bool:
         known, share = self.evidence + self._beyond, TUNING.novelty + TUNING.more_novelty * (len(self.evidence) - 2)
-        wanted = np.maximum(share * known, TUNING.novelty * known + TUNING.late_novelty * (known - TUNING.young))
-        wanted = wanted * self._timing.thrift + TUNING.least_activity
-        return self._balance.change is not None or (not self._balance.ticks and bool((self._fresh > wanted).any()))
+        at_once = share * self._timing.thrift * known + TUNING.least_activity
+        in_all = np.maximum(at_once, TUNING.lone_novelty * (known - TUNING.young) + TUNING.novelty * known)
+        wanted = bool((self._fresh > in_all).any() or (self._overlapped > at_once).any())
+        return self._balance.change is not None or (not self._balance.ticks and wanted)
 
     def update(self, playing: np.ndarray | None) -> np.ndarray:
         """New filters. Talkers keep the outputs that they had, or that another method's `playing` filters give them."""
         if (change := self._balance.change) is not None and self._filters is not None:
             return with_gains(self._filters, change)
-        self._fresh[:] = 0
+        self._fresh[:] = self._overlapped[:] = 0
         if self._timing.hasty and not self._relearning and self._seats.are_lost(self._held):
             self._relearning = True
             self._notes["weight"][self._notes["number"] <= self._notes["number"].max() - TUNING.grace] = 0

@@ -29,7 +29,7 @@ class Tuning:
     smooth_evidence: float = 80.0  # and is gone by then, since it blurs the nulls
     novelty: float = 0.05  # the share of a talker's evidence that must be new for an update
     young: float = 12.0  # evidence until which each update gains much
-    late_novelty: float = 0.2  # the share of the evidence beyond that, which must be new too
+    lone_novelty: float = 0.2  # the share of the evidence beyond that which must be new too, while people take turns
     more_novelty: float = 0.075  # for each output beyond two, as updates cost ever more
     steadiest: float = 480.0  # evidence beyond the capacity that still slows the updates
     steps: int = 4  # of the fit, for each update

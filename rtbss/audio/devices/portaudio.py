@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import ctypes
 import functools
 import itertools
 import re
@@ -236,7 +237,8 @@ class Stream:
             if not closer.is_alive():
                 return
         library = _library()
-        _abandoned.append((self, library._lib))  # its callback may yet run, so its state must stay
+        _abandoned.append(library._lib)
+        _keep_to_the_end(self, library._lib)
         atexit.unregister(library._exit_handler)  # which would hang as well
 
     @contextlib.contextmanager
@@ -248,17 +250,23 @@ class Stream:
             raise RtbssError(f"device {self._name} does not work {how} ({error.args[0]}): {remedy}") from None
 
 
-_abandoned: list[tuple[Stream, Any]] = []  # streams that would not close, each with its instance of PortAudio
+_abandoned: list[Any] = []  # instances of PortAudio with a stream that would not close
+
+
+def _keep_to_the_end(*things: Any) -> None:
+    """A thread that cannot be stopped may run their code at any time, also while Python frees all else."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(things))
 
 
 def rescan() -> None:
     """PortAudio sees devices that have come back only when it starts again. No stream may be open."""
     library = _library()
-    if any(instance is library._lib for _, instance in _abandoned):
+    if any(instance is library._lib for instance in _abandoned):
         # That instance can never end. A copy of the library's file loads as a new one.
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             copy = shutil.copy(_library_file(library._libname), folder)
             library._lib, library._initialized = library._ffi.dlopen(copy), 0
+            _keep_to_the_end(library._lib)
     with contextlib.suppress(library.PortAudioError):
         library._terminate()
     try:

@@ -109,7 +109,8 @@ class RoomModel:
     def due(self) -> bool:
         known, share = self.evidence + self._beyond, TUNING.novelty + TUNING.more_novelty * (len(self.evidence) - 2)
         at_once = share * self._timing.thrift * known + TUNING.least_activity
-        in_all = np.maximum(at_once, TUNING.lone_novelty * (known - TUNING.young) + TUNING.novelty * known)
+        young = TUNING.young * len(self.fit.mixing) ** 2
+        in_all = np.maximum(at_once, TUNING.lone_novelty * (known - young) + TUNING.novelty * known)
         wanted = bool((self._fresh > in_all).any() or (self._overlapped > at_once).any())
         return self._balance.change is not None or (not self._balance.ticks and wanted)
 

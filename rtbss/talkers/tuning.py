@@ -28,7 +28,7 @@ class Tuning:
     smoothness: float = 1.5  # frames' worth of likeness between neighbouring bins, which helps at first
     smooth_evidence: float = 80.0  # and is gone by then, since it blurs the nulls
     novelty: float = 0.05  # the share of a talker's evidence that must be new for an update
-    young: float = 12.0  # evidence until which each update gains much
+    young: float = 4.0  # evidence for each entry of a covariance, until which every update gains much
     lone_novelty: float = 0.2  # the share of the evidence beyond that which must be new too, while people take turns
     more_novelty: float = 0.075  # for each output beyond two, as updates cost ever more
     steadiest: float = 480.0  # evidence beyond the capacity that still slows the updates

@@ -67,14 +67,13 @@ def microphones(talk):
     def row(count):
         audio = soxr.resample(scenes.conversation("table", count, count).mixture, RATE, 48_000)
         audio, seconds = np.resize(audio, (60 * 48_000, count)), 60
-        theirs, ours, whole = (
-            warm_seconds(one, audio, 48_000) for one in (peers.timed_online_auxiva, streamed, separate)
-        )
-        ilrma = processor_seconds(peers.ilrma, audio, 48_000) if count <= 4 else None  # more would take an hour
+        ours, whole = (warm_seconds(one, audio, 48_000) for one in (streamed, separate))
+        rivals = (peers.timed_online_auxiva, peers.ilrma) if count <= 4 else ()  # more would take them very long
+        theirs, ilrma = [warm_seconds(one, audio, 48_000) for one in rivals] or (None, None)
         with tempfile.TemporaryDirectory() as folder:
             sf.write(file := Path(folder, "in.wav"), audio, 48_000)
             memory = subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, file], text=True).split()[-1]
-        live = f"{ours / seconds:.0%} ({theirs / ours:.1f}x)"
+        live = f"{ours / seconds:.0%}" + (f" ({theirs / ours:.1f}x)" if theirs else "")
         return [count, live, f"{memory} MB", f"{whole:.1f} s" + (f" ({ilrma / whole:.0f}x)" if ilrma else "")]
 
     title = "A minute's conversation at 48 kHz: the share of a core, beside online AuxIVA; `separate`, beside ILRMA"
@@ -208,7 +207,7 @@ def startup(talk):
             server.environment["NUMBA_CACHE_DIR"] = folder + "/other" * bool(name)
             command = server.rtbss("live", "--device", "studio", "-o", Path(folder, "out.wav"), "--force")
             wait_for(command.stdout.readline, 60)
-            studio.play(30 if name else 60)
+            studio.play(25 if name else 50)
             status = Path(f"/proc/{command.pid}/status").read_text()
             peak, shared = (int(re.search(rf"{key}:\s*(\d+)", status)[1]) // 1024 for key in ("VmHWM", "RssShmem"))
             label = f"Peak memory of `live` at 48 kHz {name}".strip()

@@ -10,6 +10,7 @@ import time
 
 import numpy as np
 import pytest
+import soundfile as sf
 import soxr
 
 from rtbss import Separator
@@ -70,6 +71,10 @@ def scaled(original, gains):
 
 def resampled(audio, rate, new_rate):
     return soxr.resample(audio.reshape(len(audio), -1), rate, new_rate).reshape(-1, *audio.shape[1:])
+
+
+def read(path):
+    return sf.read(path, dtype="float32")[0]
 
 
 def aligned(separator, mixture):

@@ -17,6 +17,7 @@ from helpers import (
     assert_refused,
     decibels,
     posix_only,
+    read,
     resampled,
     rtbss,
     scene,
@@ -27,10 +28,6 @@ from helpers import (
 )
 
 ROOM = scene("room", 8)
-
-
-def read(path):
-    return sf.read(path, dtype="float32")[0]
 
 
 def test_the_demo_measures_and_saves(tmp_path):

@@ -15,6 +15,7 @@ from helpers import (
     limited,
     need,
     posix_only,
+    read,
     resampled,
     rtbss,
     scene,
@@ -28,10 +29,6 @@ from rtbss import RtbssError, separate
 from rtbss.evaluation import scenes
 
 ROOM = scene("room", 8)
-
-
-def read(path):
-    return sf.read(path, dtype="float32")[0]
 
 
 @pytest.mark.parametrize(

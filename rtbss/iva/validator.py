@@ -25,14 +25,19 @@ class Score(NamedTuple):
 
 
 class Validator:
-    def __init__(self, audio: np.ndarray, rate: int, judged: range, references: Sequence[int]) -> None:
-        """For the `judged` frames of `audio` (microphones, frames), which should reach past them as far as filters."""
+    def __init__(
+        self, audio: np.ndarray, rate: int, judged: range, references: Sequence[int], weights: np.ndarray
+    ) -> None:
+        """For the `judged` frames of `audio` (microphones, frames), which should reach past them as far as filters.
+
+        `weights` say how much each of so many equal parts of them counts.
+        """
         self._ratio, self._references = _RATE / rate, list(references)
         self._audio = self._resampled(audio / (abs(audio).max() + np.float32(1e-30)))
         self._start, self._count = round(judged.start * self._ratio), round(len(judged) * self._ratio)
         self._cells = _cells(self._audio[self._references, self._start : self._start + self._count])
         power = (self._cells / self._cells.mean((1, 2), keepdims=True)).mean(0)  # whatever each microphone's gain
-        self._weights = power / (power + QUIET)
+        self._weights = power / (power + QUIET) * weights[np.arange(len(power)) * len(weights) // len(power), None]
 
     def judge(self, filters: np.ndarray, delay: int) -> Score:
         """`filters` (talkers, microphones, taps) have that `delay` in them."""

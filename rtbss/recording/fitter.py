@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rtbss.candidate import stacked
-from rtbss.iva.estimator import Iva
 from rtbss.methods import kma
 from rtbss.recording.survey import Excerpt, Section
-from rtbss.recording.whole import Guide, fit_whole
+from rtbss.recording.whole import Guide, Whole, fit_whole
 from rtbss.runtime.jit import realtime
 from rtbss.samples import Audio, padded
 from rtbss.settings import LONGEST_LATENCY_MS, TWO_BY_TWO, Settings
@@ -35,7 +34,7 @@ class Filters(NamedTuple):
 class Fitter:
     def __init__(self, audio: Audio, rate: int, settings: Settings) -> None:
         self._audio, self._rate, self._settings = audio, rate, settings
-        self._fits: dict[Layout, Iva] = {}  # the latest of each, whose talkers keep their outputs
+        self._fits: dict[Layout, Whole] = {}  # the latest of each, whose talkers keep their outputs
         self._stream: tuple[Processor, Updater] | None = None
 
     def fit(self, section: Section) -> Filters:
@@ -48,7 +47,7 @@ class Fitter:
             return self._streamed(heard[0], guide.evidence)
         matrix = self._kma(heard[0]) if method == "auto" and layout.microphones == 2 else None
         whole = fit_whole(heard.pop(), self._rate, guide, self._fits.get(layout), matrix)  # which frees it early
-        self._fits[layout], delay = whole.fit, whole.timing.delay
+        self._fits[layout], delay = whole, whole.timing.delay
         moved = None if reference is None else layout.at_reference(whole.filters, reference)
         taps = stacked(layout.widened(whole.filters(), delay), moved)
         return Filters(taps, delay, layout.for_all(guide.evidence), whole.matrix is not None, bool(whole.tones))

@@ -37,6 +37,7 @@ _LEAST_TICKS = 8  # a shorter signal is padded
 _ONE_FOLD_SECONDS = 30  # from then on one held-out part is enough, and trials need half the frames
 # In nats per cell:
 _LONGER_BONUS = 0.15  # for each doubling of the window, since the final fit has more frames than the trials
+_TELLING = 0.5  # that a fit must save beside the microphones, for its window to be judged
 _MATRIX_BONUS = 0.5  # where a matrix is enough, it is far more exact than the cost shows
 
 
@@ -51,12 +52,19 @@ class Guide(NamedTuple):
     def evidence(self) -> np.ndarray:
         return self.weights.astype(float) @ self.spoken
 
+    def quarter(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
+        """The weights of the first part that may be held out, or of the last, and each talker's evidence in it."""
+        count = max(1, len(self.weights) // _HELD_OUT)
+        part = slice(-count, None) if fold else slice(count)
+        return self.weights[part], self.weights[part].astype(float) @ self.spoken[part]
+
 
 _TWO_THROUGHOUT = Guide((0, 1), np.ones(100), np.ones((100, 2)))
 
 
 class Whole(NamedTuple):
     fit: Iva
+    evidence: np.ndarray  # of each talker
     matrix: np.ndarray | None  # if that is enough
     tones: tuple[int, ...]  # of hum
     timing: Timing
@@ -75,7 +83,7 @@ def fit_whole(
     audio: np.ndarray,
     rate: int,
     guide: Guide = _TWO_THROUGHOUT,
-    like: Iva | None = None,
+    like: Whole | None = None,
     matrix: np.ndarray | None = None,
 ) -> Whole:
     """For all of `audio` (frames, microphones) float32. Talkers take the outputs that they have in `like`.
@@ -90,19 +98,24 @@ def fit_whole(
     del audio  # the caller's copy goes with it
     for part in np.array_split(signal, _LEAST_TICKS, axis=1):
         part[:] = hum.clean(part.T)
-    trials = [_Trial(signal, timing, fold, guide) for fold in range(1 + (length < _ONE_FOLD_SECONDS * rate))]
+    # A part tells most if it has much of each talker, and leaves as much to learn from.
+    told = [np.sqrt(np.minimum(one := guide.quarter(fold)[1], abs(guide.evidence - one))).sum() for fold in range(2)]
+    folds = range(2) if length < _ONE_FOLD_SECONDS * rate else [int(np.argmax(told))]
+    trials = [_Trial(signal, timing, fold, guide) for fold in folds]
     framed = functools.partial(_framed, signal, rate, guide, length)
     size = _best_window(trials, functools.partial(framed, _OVERLAP if len(trials) > 1 else _OVERLAP // 2), tick)
     fit = min(trials, key=lambda trial: trial.costs[size]).fits[size]
     fit.improve(framed(_OVERLAP, size), _LAST_STEPS, Prior(doubts=trials[0].doubts), _THOROUGH_STEPS)
+    heard, crossing = np.flatnonzero(guide.evidence > TUNING.placing).tolist(), ordering.ANY_CROSSING
     if like:
-        ordering.follow(fit, like.demixing_on(fit.grid))
-    heard = np.flatnonzero(guide.evidence > TUNING.placing).tolist()
-    ordering.seat(fit, ordering.SURELY_CROSSED if like else ordering.ANY_CROSSING, heard if len(heard) > 1 else None)
+        ordering.follow(fit, like.fit.demixing_on(fit.grid))
+        # The rows of a talker who was hardly heard may have led to the wrong output.
+        crossing = ordering.SURELY_CROSSED if (like.evidence[heard] > TUNING.seated).all() else ordering.LIKELY_CROSSED
+    ordering.seat(fit, crossing, heard if len(heard) > 1 else None)
     if matrix is None or not _is_enough(matrix, trials, size, timing.delay):
-        return Whole(fit, None, hum.tones, timing)
+        return Whole(fit, guide.evidence, None, hum.tones, timing)
     swapped = ordering.matching(fit, fit.response_of(matrix))[0] == 1
-    return Whole(fit, own_microphone_matrix(matrix, swapped), hum.tones, timing)
+    return Whole(fit, guide.evidence, own_microphone_matrix(matrix, swapped), hum.tones, timing)
 
 
 def _best_window(trials: list[_Trial], framed: Callable[[int], Frames], tick: int) -> int:
@@ -114,6 +127,8 @@ def _best_window(trials: list[_Trial], framed: Callable[[int], Frames], tick: in
             del frames  # before the next are made
             if costs[size] > min(costs.values()):
                 break
+        if len(trials) == 1 and min(trials[0].costs.values()) > -_TELLING:
+            return max(costs)  # the trials have missed a talker of the held-out part, and the weakest filters would win
         if min(costs, key=costs.__getitem__) != _WINDOW_TICKS[_FIRST_WINDOW] * tick:
             break  # longer was better, so shorter will not be
     return min(costs, key=costs.__getitem__)
@@ -141,7 +156,8 @@ class _Trial:
         self.costs: dict[int, float] = {}
         count, reach = max(1, signal.shape[1] // timing.tick // _HELD_OUT) * timing.tick, 2 * timing.delay
         unseen = padded(signal.T, (signal.shape[1] - count) * fold - reach, count + 2 * reach)
-        self._validator = Validator(unseen, timing.rate, range(reach, reach + count), guide.references)
+        weights = guide.quarter(fold)[0] + _LEAST_WEIGHT  # speech from another seat would favour the weakest filters
+        self._validator = Validator(unseen, timing.rate, range(reach, reach + count), guide.references, weights)
 
     def cost(self, frames: Frames, size: int) -> float:
         skipped = len(frames.levels) // _HELD_OUT + _OVERLAP // 2

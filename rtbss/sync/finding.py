@@ -25,6 +25,7 @@ class Finding(NamedTuple):
         if self.aligned:
             return f"{name} is in step with the first."
         start = f"starts {abs(self.offset):.4f} s {'before' if self.offset < 0 else 'after'} the first"
+        start = start if round(self.offset, 4) else "starts with the first"
         drops = [
             f"{1000 * abs(lost):.3g} ms{' of the first' * (lost < 0)} at {clock(time)}" for time, lost in self.drops
         ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -74,12 +74,13 @@ def as_frames(audio: ArrayLike, channels: int | None = 2) -> np.ndarray:
 
     Without a count of `channels`, any that can be separated will do.
     """
-    if type(audio) is np.ndarray and audio.dtype is _FLOAT32 and audio.shape[1:] == (channels,) and audio.flags.carray:
-        return audio
-    samples = _checked(audio, channels)
+    plain = type(audio) is np.ndarray and audio.shape[1:] == (channels,) and audio.dtype.kind in "fiu"
+    samples = cast("np.ndarray", audio) if plain else _checked(audio, channels)
+    if samples.dtype == _FLOAT32:
+        return samples if samples.flags.carray else samples.copy()
     if samples.dtype.kind == "f":
         with np.errstate(over="ignore", invalid="ignore"):  # what float32 cannot hold is silenced later
-            return np.require(samples, np.float32, ("C", "A", "W", "E"))
+            return samples.astype(np.float32, order="C")
     half = 2.0 ** (8 * samples.itemsize - 1)
     scaled = np.multiply(samples, 1 / half, dtype=np.float32, order="C")
     return scaled - 1 if samples.dtype.kind == "u" else scaled

@@ -81,3 +81,11 @@ def test_the_scores_are_those_of_fast_bss_eval(rng):
     sdr, sir, _, order = fast_bss_eval.numpy.bss_eval_sources(talkers.T, outputs.T)
     si_sdr = -fast_bss_eval.numpy.si_sdr_loss(outputs.T[order], talkers.T, pairwise=True).diagonal()
     np.testing.assert_allclose(found, [sdr, sir, si_sdr, order], atol=1e-4)
+
+
+def test_a_reference_microphone_without_a_signal_loses_nobody():
+    truth = scene("room", 12)
+    mixture, options = np.pad(truth.mixture, ((0, 0), (0, 1))), {"talkers": 2, "reference_microphone": 2}
+    assert scores(truth, separated(mixture, **options), 6, 12).sdr.min() > 10
+    with pytest.raises(RtbssError, match="choose another"):
+        separate(mixture, RATE, **options)

@@ -59,7 +59,8 @@ def test_rows_are_scaled_to_their_microphones(frames, fit):
 @pytest.mark.parametrize("detail", [source_model.BY_FRAME, source_model.BY_BAND, source_model.BY_CELL])
 def test_reweighing(frames, fit, detail, talkers, microphones):
     covariances, x = np.ones((GRID.groups, talkers, microphones, microphones, 16), np.float32), signal(frames)
-    shares = source_model.reweigh(frames, fit.unit_rows, GRID, GRID.speech_bands, detail, covariances)
+    room = source_model.new_room(fit.unit_rows, GRID, GRID.speech_bands)
+    shares = source_model.reweigh(frames, fit.unit_rows, GRID, room, detail, covariances)
     power = abs(np.einsum("kmf,tfm->ktf", fit.demixing, x)) ** 2 / fit.levels[:, None, None]
     np.testing.assert_allclose(source_model.output_powers(frames, fit.unit_rows), power, rtol=1e-3, atol=1e-7)
     starts, widths = 16 * GRID.edges[:-1], 16 * np.diff(GRID.edges)

@@ -65,7 +65,8 @@ def check_files(args: Namespace, plan: Plan, rate: int, inputs: list[Path]) -> N
 def new_separator(rate: int, settings: Settings, background: bool, profile: Path | None = None) -> Separator:
     watch_for_compiling()
     gc.disable()  # loading makes many objects, and no garbage
-    separator = Separator(rate, background=background, profile=profile, **asdict(settings))
-    gc.freeze()  # a full collection would walk through all of numba, and stall every Python thread for 50 ms
-    gc.enable()
-    return separator
+    try:
+        return Separator(rate, background=background, profile=profile, **asdict(settings))
+    finally:
+        gc.freeze()  # a full collection would walk through all of numba, and stall every Python thread for 50 ms
+        gc.enable()

@@ -48,14 +48,17 @@ class HumFilter:
         self._notches = new_notches(rate, channels)
         self._powers = np.zeros((_BLOCKS, channels, len(TONES_HZ) + 1))  # the last column is all that remains
         self._count = 0
+        self.energies = np.zeros(channels, np.float32)  # of what `clean` gave last
 
     def clean(self, frames: np.ndarray) -> np.ndarray:
         """Takes the next (frames, channels), and returns them without hum as (channels, frames)."""
         block = frames.T.astype(np.float32, order="C")
-        silent, powers = ~block.any(1), self._powers[self._count % _BLOCKS]
+        silent = [m for m, signal in enumerate(block) if not (signal[0] or signal.any())]
         cancel(self._notches, block, block, block.shape[1])
-        block[silent] = self._notches.phasors[silent] = 0  # the notches' ringing must not pass for a signal
-        powers[:, :-1], powers[:, -1] = abs(self._notches.phasors) ** 2, np.vecdot(block, block) / block.shape[1]
+        for m in silent:  # the notches' ringing must not pass for a signal
+            block[m] = self._notches.phasors[m] = 0
+        self.energies, powers = np.vecdot(block, block), self._powers[self._count % _BLOCKS]
+        powers[:, :-1], powers[:, -1] = abs(self._notches.phasors) ** 2, self.energies / block.shape[1]
         self._count += 1
         return block
 

@@ -69,12 +69,14 @@ class Iva:
         anchored = (prior.seats or self).mixing.copy() if any(prior.anchors) else self.mixing
         covariances = aligned_zeros(self.grid.groups, len(self.demixing), *self.mean.shape[1:])
         voters = self._voters(frames, prior)
+        counts = self.grid.speech_bands, len(self.grid.edges) - 1
+        rooms = {bands: source_model.new_room(self.unit_rows, self.grid, bands) for bands in set(counts)}
         plenty = frames.weights.sum() ** 2 > _PLENTY_FRAMES * np.square(frames.weights).sum()
         for left in reversed(range(steps)):
-            bands = len(self.grid.edges) - 1 if left % _UPPER_ROUND == 0 else self.grid.speech_bands
+            bands = counts[left % _UPPER_ROUND == 0]
             groups = self.grid.edges[bands]
             seen = source_model.thinned(frames, self.steps % 2) if plenty and left >= thorough_steps else frames
-            shares = self._step(seen, prior, anchored, bands, covariances[:groups])
+            shares = self._step(seen, prior, anchored, rooms[bands], covariances[:groups])
             for pair in (
                 voters
                 if left == 0 or not (plenty or len(voters) > 1)
@@ -122,7 +124,7 @@ class Iva:
         return source_model.cancelled_shares(outputs, source_model.output_powers(frames, selection), frames.weights)
 
     def _step(
-        self, frames: Frames, prior: Prior, anchored: np.ndarray, bands: int, covariances: np.ndarray
+        self, frames: Frames, prior: Prior, anchored: np.ndarray, room: source_model.Room, covariances: np.ndarray
     ) -> np.ndarray:
         grid = self.grid
         if self._blind and self.steps < _FIRST_STEPS:
@@ -130,9 +132,10 @@ class Iva:
         else:
             detail = source_model.BY_BAND if self.about_to_shake else source_model.BY_CELL
         self.steps += 1
-        shares = source_model.reweigh(frames, self.unit_rows, grid, bands, detail, covariances)
-        for k in np.flatnonzero(prior.anchors).tolist():
-            priors.anchor(covariances, k, anchored, float(prior.anchors[k]))
+        shares = source_model.reweigh(frames, self.unit_rows, grid, room, detail, covariances)
+        for k, weight in enumerate(prior.anchors):
+            if weight:
+                priors.anchor(covariances, k, anchored, float(weight))
         if prior.smoothness:
             priors.smooth(covariances, self.unit_rows, round(_NEIGHBOURHOOD_HZ / grid.bin_hz / WIDTH), prior.smoothness)
         for k, weight in enumerate(prior.doubts):

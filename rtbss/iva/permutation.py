@@ -151,6 +151,7 @@ def _cross_paths(paths: Paths) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
     It does not depend on the microphones' gains, or on a delay in one of them.
     """
-    ratio = paths.to_first * paths.to_second / (paths.first_direct * paths.second_direct + 1e-18)
-    sizes = abs(ratio) + 1e-20
-    return ratio / sizes, sizes, fft.irfft(ratio / sizes, 2 * len(sizes))
+    cross, direct = paths.to_first * paths.to_second, paths.first_direct * paths.second_direct + 1e-18
+    size, scale = abs(cross), 1 / abs(direct)  # a complex quotient would take ten times as long as these products
+    phases = (cross * (1 / (size + 1e-30))) * (direct.conj() * scale)
+    return phases, size * scale + 1e-20, fft.irfft(phases, 2 * len(phases))

@@ -149,8 +149,8 @@ def cancelled_shares(outputs: np.ndarray, microphones: np.ndarray, weights: np.n
     return np.einsum("tf,ktf->k", loudness, cancelled) / (loudness.sum() + 1e-30)
 
 
-class _Room(NamedTuple):
-    """For a batch of frames."""
+class Room(NamedTuple):
+    """Scratch for a batch of frames."""
 
     power: np.ndarray  # (frames, talkers, bins), with a margin of one group at each end
     inverse: np.ndarray  # (bins,): of all the outputs' power in one frame
@@ -159,19 +159,22 @@ class _Room(NamedTuple):
     weights: np.ndarray  # (frames, talkers, 16)
 
 
+def new_room(rows: np.ndarray, grid: Grid, bands: int) -> Room:
+    """For the grid's first `bands`."""
+    batch, bins = (_BATCH * rows.shape[2], rows.shape[1]), int(grid.edges[bands]) * WIDTH
+    shapes = (*batch, bins + 2 * WIDTH), (bins,), (*batch, bands + 2), (*batch, bands), (*batch, WIDTH)
+    return Room(*(aligned_zeros(*shape) for shape in shapes))
+
+
 def reweigh(
-    frames: Frames, rows: np.ndarray, grid: Grid, bands: int, detail: int, covariances: np.ndarray
+    frames: Frames, rows: np.ndarray, grid: Grid, room: Room, detail: int, covariances: np.ndarray
 ) -> np.ndarray:
-    """Fills `covariances` (groups, talkers, ...) with each Vₖ, in the grid's first `bands`.
+    """Fills `covariances` (groups, talkers, ...) with each Vₖ, in the bands that `room` is for.
 
     Returns each output's share of the power (talkers, frames, bands).
     """
-    batch, bins = (_BATCH * rows.shape[2], rows.shape[1]), int(grid.edges[bands]) * WIDTH
-    shapes = (*batch, bins + 2 * WIDTH), (bins,), (*batch, bands + 2), (*batch, bands), (*batch, WIDTH)
-    shares, room = (
-        np.empty((batch[1], len(frames.levels), bands), np.float32),
-        _Room(*(aligned_zeros(*s) for s in shapes)),
-    )
+    bands = room.coarse.shape[-1]
+    shares = np.empty((rows.shape[1], len(frames.levels), bands), np.float32)
     covariances[:] = 0
     _reweigh(rows, (frames, grid.edges[: bands + 1], grid.speech_bands, detail, covariances, shares, room))
     return shares
@@ -197,7 +200,7 @@ def _reweigh_for(
     detail: int,
     covariances: np.ndarray,
     shares: np.ndarray,
-    room: _Room,
+    room: Room,
 ) -> None:
     spectra, rows = shaped(frames.spectra, (microphones, 2, WIDTH)), shaped(rows, (talkers, microphones, 2, WIDTH))
     covariances = shaped(covariances, (talkers, microphones, microphones, WIDTH))
@@ -228,7 +231,7 @@ def _measure(
     rows: np.ndarray,
     edges: np.ndarray,
     band: int,
-    room: _Room,
+    room: Room,
     place: int,
     shares: np.ndarray,
 ) -> None:

@@ -36,6 +36,7 @@ class Fitter:
         self._audio, self._rate, self._settings = audio, rate, settings
         self._fits: dict[Layout, Whole] = {}  # the latest of each, whose talkers keep their outputs
         self._stream: tuple[Processor, Updater] | None = None
+        self._crossed: bool | None = None  # KMA's rows. Asked once, so that talkers keep their outputs
 
     def fit(self, section: Section) -> Filters:
         """Takes the sections in their order."""
@@ -64,7 +65,8 @@ class Fitter:
         own, reference = processor.playing, settings.reference_microphone
         if own.method == "kma":
             weights = processor.state.kma.weights
-            own = replace(own, filters=kma.own_microphone_matrix(weights, kma.is_crossed(weights)))
+            self._crossed = kma.is_crossed(weights) if self._crossed is None else self._crossed
+            own = replace(own, filters=kma.own_microphone_matrix(weights, self._crossed))
         taps = stacked(
             np.atleast_3d(own.filters), None if reference is None else np.atleast_3d(own.heard_at(reference).filters)
         )

@@ -16,12 +16,12 @@ from rtbss.audio.files.places import check_outputs
 from rtbss.audio.files.reader import Reader
 from rtbss.audio.outputs import Outputs, Plan
 from rtbss.drafts import drafts
+from rtbss.recording.helpers import Helpers
 from rtbss.recording.outcome import Outcome
 from rtbss.recording.spool import Spool
 from rtbss.settings import Settings, check_counts
 lazy from rtbss.recording.recording import Recording
 lazy from rtbss.recording.report import Report
-lazy from rtbss.recording.separation import helping_thread
 lazy from rtbss.recording.timeline import Timeline
 lazy from rtbss.recording.tracks import Block
 
@@ -69,7 +69,7 @@ def perform(
         places = resources.enter_context(drafts(job.outputs))
 
         spools = resources.enter_context(contextlib.ExitStack())
-        helper = resources.enter_context(helping_thread())  # which ends before they close
+        helpers = resources.enter_context(Helpers())  # which end before they close
 
         def keep(pieces: Iterable[np.ndarray], channels: int) -> Spool:
             spool = Spool(pieces, channels, job.outputs[0].parent, lambda: progress(0))
@@ -85,7 +85,7 @@ def perform(
             Settings(microphones=microphones, talkers=job.talkers),
             keep,
             lambda share: progress(share * _FITTING_SHARE),
-            helper,
+            helpers,
         )
         audio, separation = recording.audio, recording.separation
 

@@ -1,17 +1,17 @@
 """A recording from its microphones, on whatever clocks, to the blocks of its result."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor
 from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rtbss.errors import RtbssError
-from rtbss.recording.separation import Separation, helping_thread
+from rtbss.recording.helpers import Helpers
+from rtbss.recording.separation import Separation
 from rtbss.recording.survey import listen
 from rtbss.recording.timeline import Timeline
-from rtbss.recording.tracks import Block, Channels, Keep, Without, bleeding, in_memory
+from rtbss.recording.tracks import Block, Channels, Keep, bleeding, in_memory, put_back, without
 from rtbss.samples import Audio, as_frames, sane
 from rtbss.settings import Settings, checked_rate
 from rtbss.sync.comparison import Track
@@ -50,8 +50,8 @@ def separate(  # type: ignore[misc]
         talkers=talkers,
         reference_microphone=reference_microphone,
     )
-    with helping_thread() as helper:
-        recording = Recording([samples], [checked_rate(rate)], settings, in_memory, lambda _: None, helper)
+    with Helpers() as helpers:
+        recording = Recording([samples], [checked_rate(rate)], settings, in_memory, lambda _: None, helpers)
         out, done = np.empty((len(samples), recording.separation.outputs), np.float32), 0
         for block in recording.blocks(settings.suppresses(method)):
             out[done : done + len(block.talkers)] = block.talkers
@@ -69,10 +69,11 @@ class Recording:
         settings: Settings,
         keep: Keep,
         progress: Callable[[float], None],
-        helper: Executor,
+        helpers: Helpers,
     ) -> None:
         """There is one source with a channel for each microphone, or a mono one for each."""
-        self._channels, self._without, self._hop = None, None, Timing(rates[0], 0).hop
+        self._channels, self._hop, self._helpers = None, Timing(rates[0], 0).hop, helpers
+        self._strangers: list[int] = []  # tracks that have nothing in common with the others
         if len(sources) == 1:
             self.audio, self._channels = sources[0], Channels(sources[0], rates[0], keep)
             heard, self.findings = self._channels.aligned, self._channels.alignment.findings
@@ -84,16 +85,16 @@ class Recording:
                 if settings.outputs != len(sources):
                     remedy = "leave it out, or leave out --talkers"
                     raise RtbssError(f"track {strangers[0] + 1} has nothing in common with the others: {remedy}")
-                self._without = heard = Without(heard, strangers)
-        self.separation = Separation(heard, rates[0], helper, settings, progress)
+                self._strangers, heard = strangers, without(heard, strangers)
+        self.separation = Separation(heard, rates[0], helpers, settings, progress)
 
     def blocks(self, suppress: bool, timeline: Timeline | None = None) -> Iterator[Block]:
         if not self.separation.parts:
             return self.untouched()
-        blocks = self.separation.blocks(suppress, timeline)
+        blocks = self._helpers.ahead(self.separation.blocks(suppress, timeline))
         if self._channels:
             return self._channels.with_own_timing(blocks, self.separation.references)
-        return self._without.put_back(blocks) if self._without else blocks
+        return put_back(blocks, self.audio, self._strangers) if self._strangers else blocks
 
     def untouched(self) -> Iterator[Block]:
         references, size = self.separation.references, 1024 * self._hop
@@ -104,13 +105,13 @@ class Recording:
     def turns(self) -> list[Turn]:
         """With the result's timing, once `blocks` has ended."""
         activity, rate, references = self.separation.activity, self.separation.rate, self.separation.references
-        passed = self._without or (len(references) == len(self.findings) and not self.separation.helps)
+        passed = self._strangers or (len(references) == len(self.findings) and not self.separation.helps)
         if passed and (strangers := [k for k, finding in enumerate(self.findings) if not finding.related]):
             everyone, audio = (
                 Layout.whole(len(references), len(references)),
                 self._channels.aligned if self._channels else self.audio,
             )
-            hearing = listen(bleeding(audio, rate), rate, everyone, layers_for(len(references)), lambda _: None)
+            hearing = listen(bleeding(audio, rate), rate, everyone, layers_for(len(references)), self._helpers)
             activity[:, strangers] = hearing.activity(self._hop, len(audio))[:, strangers]
         turns = turns_in(activity, self._hop / rate, len(self.separation.audio) / rate)
         if channels := self._channels:

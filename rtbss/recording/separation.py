@@ -1,18 +1,20 @@
 """Fits each section of a recording, filters it, and pushes down what leak is left."""
 
 import bisect
-import contextlib
+import itertools
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import NamedTuple
 
 import numpy as np
 
 from rtbss.candidate import NO_MICROPHONE
-from rtbss.dsp.convolution import convolved
+from rtbss.dsp.convolution import Convolution
 from rtbss.dsp.hum import HumFilter
 from rtbss.dsp.meters import Decibels
+from rtbss.errors import RtbssError
 from rtbss.recording.fitter import Filters, Fitter
+from rtbss.recording.helpers import Helpers
 from rtbss.recording.hindsight import AHEAD_HOPS, Hindsight
 from rtbss.recording.outcome import LEAST_GAIN_DB
 from rtbss.recording.survey import listen, sections_of
@@ -37,13 +39,15 @@ class Part(NamedTuple):
     fitted: Future[Filters]
 
 
-@contextlib.contextmanager
-def helping_thread() -> Iterator[Executor]:
-    helper = ThreadPoolExecutor(1, "rtbss fits")
-    try:
-        yield helper
-    finally:
-        helper.shutdown(cancel_futures=True)
+class _Piece(NamedTuple):
+    """A block, and what the gains look ahead to. All are (channels, frames)."""
+
+    start: int
+    frames: int
+    filters: Filters
+    heard: np.ndarray
+    own: np.ndarray  # each output's microphone
+    filtered: np.ndarray
 
 
 class Separation:
@@ -51,23 +55,26 @@ class Separation:
         self,
         audio: Audio,
         rate: int,
-        helper: Executor,
+        helpers: Helpers,
         settings: Settings,
         progress: Callable[[float], None] = lambda _: None,
         layers: Layers | None = None,
     ) -> None:
         microphones, self._settings = settings.microphones, settings
         self.audio, self.rate, self._layers = audio, rate, layers or layers_for(microphones)
-        self.outputs, self._hop = settings.outputs, Timing(rate, 0).hop
+        self.outputs, self._hop, self._helpers = settings.outputs, Timing(rate, 0).hop, helpers
+        self._convolutions: dict[Part, Convolution] = {}  # of the latest parts
         # How far down the other talkers are on each track, before and after. Known once `blocks` has ended.
         self.leak_db: tuple[Decibels, Decibels] = (None,) * self.outputs, (None,) * self.outputs
         self.heard = [False] * self.outputs  # likewise: which tracks have a talker
         layout = Layout.whole(microphones, self.outputs)
-        hearing = listen(audio, rate, layout, self._layers, progress)
+        hearing = listen(audio, rate, layout, self._layers, helpers, progress)
         self.activity = hearing.activity(self._hop, len(audio))  # until `blocks` knows better
-        fitter = Fitter(audio, rate, settings)
-        # None without a second talker.
-        self.parts = [Part(one.start, one.layout, helper.submit(fitter.fit, one)) for one in sections_of(hearing)]
+        fitter, sections = Fitter(audio, rate, settings), sections_of(hearing)  # none without a second talker
+        reference = settings.reference_microphone
+        if sections and reference is not None and all(reference not in one.layout.channels for one in sections):
+            raise RtbssError(f"reference_microphone {reference} is silent, or only repeats others: choose another")
+        self.parts = [Part(one.start, one.layout, helpers.in_order.submit(fitter.fit, one)) for one in sections]
 
     @property
     def helps(self) -> bool:
@@ -97,15 +104,8 @@ class Separation:
     def blocks(self, suppress: bool, timeline: Timeline | None = None) -> Iterator[Block]:
         """From the start to the end, if there are `parts`."""
         hindsight, hop = Hindsight(self.rate, self.outputs, self._layers, _BLOCK_HOPS + AHEAD_HOPS), self._hop
-        for part, start, frames in self._spans(hop):
-            count, filters = frames + -frames % hop + AHEAD_HOPS * hop, part.fitted.result()
-            heard, filtered = padded(self.audio, start, count), self.filtered(start, count)
-            own = (self._without_hum(start, count) if filters.hum else heard)[list(part.layout.references)]
-            own[np.equal(part.layout.references, NO_MICROPHONE)] = 0
-            if (beyond := start + count - len(self.audio)) > 0:  # silence ahead would pass for the room's true tone
-                own, filtered = (
-                    np.pad(one[:, :-beyond], ((0, 0), (0, beyond)), "symmetric") for one in (own, filtered)
-                )
+        pieces = itertools.starmap(self._piece, self._spans(hop))
+        for start, frames, filters, heard, own, filtered in self._helpers.ahead(pieces):
             hindsight.take_in(own, filtered, filters.evidence)
             hindsight.decide(on=not filters.final)
             played = filtered[-self.outputs :]
@@ -125,6 +125,15 @@ class Separation:
             for start in range(first, last, _BLOCK_HOPS * hop):
                 yield part, start, min(_BLOCK_HOPS * hop, last - start)
 
+    def _piece(self, part: Part, start: int, frames: int) -> _Piece:
+        count, filters = frames + -frames % self._hop + AHEAD_HOPS * self._hop, part.fitted.result()
+        heard, filtered = padded(self.audio, start, count), self.filtered(start, count)
+        own = (self._without_hum(start, count) if filters.hum else heard)[list(part.layout.references)]
+        own[np.equal(part.layout.references, NO_MICROPHONE)] = 0
+        if (beyond := start + count - len(self.audio)) > 0:  # silence ahead would pass for the room's true tone
+            own, filtered = (np.pad(one[:, :-beyond], ((0, 0), (0, beyond)), "symmetric") for one in (own, filtered))
+        return _Piece(start, frames, filters, heard, own, filtered)
+
     def _without_hum(self, start: int, count: int) -> np.ndarray:
         """The notches settle on the second before."""
         lead = min(start, self.rate)
@@ -137,7 +146,8 @@ class Separation:
     def filtered(self, start: int, count: int) -> np.ndarray:
         """(outputs, count): the filters' outputs from frame `start` on, and then those at a reference microphone."""
         fade = round(_FADE_SECONDS * self.rate)
-        first, *later = self.parts[self._part_at(start - fade) : self._part_at(start + count) + 1]
+        first, *later = parts = self.parts[self._part_at(start - fade) : self._part_at(start + count) + 1]
+        self._convolutions = {part: known for part, known in self._convolutions.items() if part in parts}
         talkers = self._through(first, start, count)
         for part in later:
             share = (np.arange(start - part.start, start - part.start + count, dtype=np.float32) / fade).clip(0, 1)
@@ -147,4 +157,6 @@ class Separation:
     def _through(self, part: Part, start: int, count: int) -> np.ndarray:
         taps, delay, *_ = part.fitted.result()
         length = taps.shape[-1]
-        return convolved(taps, padded(self.audio, start + delay - length, count + length), length)
+        if part not in self._convolutions:
+            self._convolutions[part] = Convolution(taps, (_BLOCK_HOPS + AHEAD_HOPS) * self._hop)
+        return self._convolutions[part].of(padded(self.audio, start + delay - length, count + length), length, count)

@@ -1,13 +1,14 @@
 """A first pass over a recording with the live engine: who speaks when, and where the seating changes."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import soxr
 
+from rtbss.recording.helpers import Helpers
 from rtbss.samples import Audio
 from rtbss.settings import Settings
 from rtbss.stream.learner import Learner
@@ -23,6 +24,7 @@ from rtbss.timing import TICK_HOPS, Timing
 
 _RATE = 16_000  # enough to follow talkers
 _THRIFT = 3  # its filters are never played
+_PIECE_SECONDS = 4  # that are read at a time; the detector remembers its chances for 8
 _EXCERPT_TICKS = 16  # 2 s
 _HEARD_EXCERPTS = 30  # for each fit: more gain little
 _LEAST_SECTION_TICKS = 40  # 5 s: a shorter seating is an accident, or too short to fit
@@ -85,36 +87,48 @@ def sections_of(hearing: Hearing) -> list[Section]:
     return sections
 
 
-def listen(audio: Audio, rate: int, first: Layout, layers: Layers, progress: Callable[[float], None]) -> Hearing:
+def listen(
+    audio: Audio,
+    rate: int,
+    first: Layout,
+    layers: Layers,
+    helpers: Helpers,
+    progress: Callable[[float], None] = lambda _: None,
+) -> Hearing:
     timing = Timing(min(rate, _RATE), min(rate, _RATE) // 250, _THRIFT, hasty=False)
     settings = Settings(suppress=False, microphones=first.microphones, talkers=len(first.references))
     processor = Processor(timing, settings, layers)
-    updater, resampler = (
-        Updater(processor, settings),
-        soxr.ResampleStream(rate, timing.rate, first.microphones, quality="LQ"),
-    )
-    held, out = np.zeros((0, first.microphones), np.float32), np.empty((timing.tick, settings.outputs), np.float32)
+    updater, out = Updater(processor, settings), np.empty((timing.tick, settings.outputs), np.float32)
     told: list[np.ndarray] = []
     faulty: list[bool] = []
     layouts: list[Layout] = []
     learner = updater.learner
     assert isinstance(learner, Learner)
-    for start in range(0, len(audio), rate):
-        piece, last = audio[start : start + rate], start + rate >= len(audio)
-        held = np.concatenate([held, resampler.resample_chunk(piece, last) if rate != timing.rate else piece])
-        held = np.pad(held, ((0, -len(held) % timing.tick), (0, 0))) if last else held
-        while len(held) >= timing.tick:
-            run(processor.address, held[: timing.tick], out)
+    for ticks in helpers.ahead(_in_ticks(audio, rate, timing)):
+        for tick in ticks:
+            run(processor.address, tick, out)
             updater.catch_up()
-            told.append(chances(processor.state.postfilter, len(told) * TICK_HOPS, (len(told) + 1) * TICK_HOPS))
             faulty.append(learner.state == "one signal")
             layouts.append(learner.layout)
-            held = held[timing.tick :]
-        progress(start / len(audio))
+        hops = (len(layouts) - len(ticks)) * TICK_HOPS, len(layouts) * TICK_HOPS
+        told.append(chances(processor.state.postfilter, *hops))
+        progress(min(processor.frames * rate / timing.rate / len(audio), 1))
     usable = np.convolve([*faulty, False], np.ones(3))[1:-2] == 0  # nor are the ticks in which a fault comes and goes
     talkers = processor.playing.count(processor.state.postfilter.meter.talkers)
-    heard = np.array(told, np.float32).reshape(-1, TICK_HOPS, settings.outputs, 2)
+    heard = np.concatenate([chances(processor.state.postfilter, 0, 0), *told]).reshape(-1, TICK_HOPS, settings.outputs, 2)
     return Hearing(heard, usable, layouts, talkers, timing.tick * rate / timing.rate)
+
+
+def _in_ticks(audio: Audio, rate: int, timing: Timing) -> Iterator[np.ndarray]:
+    """A few (ticks, frames, microphones) at a time, at the timing's rate. Silence fills the last."""
+    held, size = audio[:0], _PIECE_SECONDS * rate
+    resampler = soxr.ResampleStream(rate, timing.rate, held.shape[1], quality="LQ")
+    for start in range(0, len(audio), size):
+        piece, last = audio[start : start + size], start + size >= len(audio)
+        held = np.concatenate([held, resampler.resample_chunk(piece, last) if rate != timing.rate else piece])
+        held = np.pad(held, ((0, -len(held) % timing.tick), (0, 0))) if last else held
+        whole, held = np.split(np.ascontiguousarray(held), [len(held) // timing.tick * timing.tick])
+        yield whole.reshape(-1, timing.tick, held.shape[1])
 
 
 def _seats(activity: np.ndarray, forgotten: np.ndarray) -> np.ndarray:

@@ -63,24 +63,15 @@ def bleeding(audio: Audio, rate: int) -> Audio:
     return Computed(len(audio), read)
 
 
-class Without:
-    """Audio in which some channels are silent."""
+def without(audio: Audio, channels: list[int]) -> Audio:
+    """With those channels silent."""
+    return Computed(len(audio), lambda part: audio[part] * np.isin(range(audio[:0].shape[1]), channels, invert=True))
 
-    def __init__(self, audio: Audio, channels: list[int]) -> None:
-        self._audio, self.channels = audio, channels
 
-    def __len__(self) -> int:
-        return len(self._audio)
-
-    def __getitem__(self, part: slice) -> np.ndarray:
-        frames = self._audio[part].copy()
-        frames[:, self.channels] = 0
-        return frames
-
-    def put_back(self, blocks: Iterator[Block]) -> Iterator[Block]:
-        """Those channels pass as they are."""
-        done = 0
-        for block in blocks:
-            heard, done = self._audio[done : done + len(block.talkers)], done + len(block.talkers)
-            block.talkers[:, self.channels] = heard[:, self.channels]
-            yield block._replace(microphones=heard)
+def put_back(blocks: Iterator[Block], audio: Audio, channels: list[int]) -> Iterator[Block]:
+    """Those channels of `audio` pass as they are."""
+    done = 0
+    for block in blocks:
+        heard, done = audio[done : done + len(block.talkers)], done + len(block.talkers)
+        block.talkers[:, channels] = heard[:, channels]
+        yield block._replace(microphones=heard)

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from llvmlite import binding
 from numba.core import caching
 from numba.core.runtime import rtsys
 lazy from numba.misc.appdirs import user_cache_dir
@@ -49,7 +50,21 @@ class _Locator:
 
 
 class _Storage(caching.CompileResultCacheImpl):
+    """The LLVM bitcode is read only if another kernel is compiled around this one: it would take 0.1 s and 20 MB."""
+
     _locator_classes = (_Locator,)
+
+    def reduce(self, compiled: Any) -> tuple:
+        module = compiled.library._get_module_for_linking()
+        symbols = {one.name for one in (*module.functions, *module.global_variables) if not one.is_declaration}
+        return symbols, super().reduce(compiled)
+
+    def rebuild(self, context: Any, stored: tuple) -> Any:
+        symbols, ((name, kind, (code, bitcode)), *rest) = stored
+        context.codegen()._engine._defined_symbols |= symbols
+        compiled = super().rebuild(context, ((name, kind, (code, binding.parse_assembly("").as_bitcode())), *rest))
+        compiled.library._get_module_for_linking = functools.cache(lambda: binding.parse_bitcode(bitcode))
+        return compiled
 
 
 class _Cache(caching.FunctionCache):

@@ -12,6 +12,11 @@ class _Whole(codegen.JITCodeLibrary):
     def _optimize_functions(self, _: Any) -> None:
         """The module's passes do the same again."""
 
+    def _optimize_final_module(self) -> None:
+        """Once, at level 2: level 3 copies whole loops for each branch in them, and they run no faster."""
+        passes, builder = self._codegen._module_pass_manager(opt=2)
+        passes.run(self._final_module, builder)
+
 
 class _Part(_Whole):
     """Stays as it was lowered, for the kernels that it is linked into."""

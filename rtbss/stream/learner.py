@@ -52,8 +52,8 @@ class Learner:
             self._change_channels(layout)
             playing = self.recalled or self._fitted
         if block:
-            activity = tick.activity.mean(0)
-            moved = self._follow_loudest(health.powers, activity)
+            activity = tick.activity
+            moved = bool(self.layout.spare) and self._follow_loudest(health.powers, activity)
             fitted = self.layout.fitted
             self.model.learn(block.of(self.layout.channels), activity[fitted], tick.staleness[fitted])
             if self._recall and not self._recall.holds(block, activity):

@@ -181,6 +181,8 @@ def run(address: int, samples: np.ndarray, out: np.ndarray) -> None:
             kma.learn(state.kma, scratch.heard, count, scratch.kma_matrices, observe(state.frozen) == 0)
         if (now + count) % state.tick == 0:
             _end_tick(state, (now + count) // state.tick)
+        if not offset and observe(state.learning):
+            _start_partition(state)
         _separate(state, now, count)
         if offset + count == size:
             _end_partition(state, now + count)
@@ -295,12 +297,16 @@ def _end_partition(state: State, now: int) -> None:
     if observe(mailbox.posted) == waiting and mailbox.due[waiting % SLOTS] <= now and not state.fade_left[0]:
         state.fade_left[0] = state.fade
         publish(mailbox.taken, waiting)
-    if observe(state.learning):
-        convolver.close_partition(state.convolver)
-        for age in range(2 if state.fade_left[0] else 1):
-            slot = (mailbox.taken[0] - age) % SLOTS
-            if mailbox.kinds[slot] == FIR:
-                convolver.sum_tail(state.convolver, slot)
+
+
+@inlined
+def _start_partition(state: State) -> None:
+    """Not at the end of the last one, where a hop may end too: in small blocks, no callback then has both to do."""
+    convolver.close_partition(state.convolver)
+    for age in range(2 if state.fade_left[0] else 1):
+        slot = (state.mailbox.taken[0] - age) % SLOTS
+        if state.mailbox.kinds[slot] == FIR:
+            convolver.sum_tail(state.convolver, slot)
 
 
 class Processor:

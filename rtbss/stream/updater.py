@@ -133,7 +133,7 @@ class Updater:
         return Tick(
             frames,
             self._health,
-            told[..., ACTIVITY],
+            told[..., ACTIVITY].sum(0) / TICK_HOPS,
             told[-1, :, STALENESS],
             self._candidate.count(met),
             self._processor.kma_weights(self._done),

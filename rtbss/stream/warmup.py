@@ -14,7 +14,7 @@ from rtbss.stream.updater import new_learner
 from rtbss.talkers.front_end import Tick
 from rtbss.talkers.health import Health
 from rtbss.talkers.layout import Layout
-from rtbss.timing import TICK_HOPS, Timing
+from rtbss.timing import Timing
 
 _TICKS = 14  # enough for a learner to reach each of its kernels
 _TIMING = Timing(LOWEST_RATE, 32)
@@ -35,8 +35,8 @@ def warm_up_learner(method: str) -> Candidate:
     for _ in range(_TICKS):
         bursts = generator.standard_normal((frames, 2)) * generator.random((4, 2)).repeat(frames // 4, 0) ** 4
         health.judge(mixture := (bursts + 0.7 * np.roll(bursts[:, ::-1], 2, axis=0)).astype(np.float32))
-        activity = np.ones((TICK_HOPS, 2), np.float32)
-        playing = learner.tick(Tick(mixture, health, activity, 0 * activity[0], 2, np.eye(2)), playing)
+        activity = np.ones(2, np.float32)
+        playing = learner.tick(Tick(mixture, health, activity, 0 * activity, 2, np.eye(2)), playing)
     if isinstance(learner, Learner):  # what only a move or a turned knob needs
         fit, heard = learner.model.fit, learner.model.frames()
         fit.improve(heard, 1, Prior(anchors=(1, 1)))

@@ -17,7 +17,7 @@ class FaultLog:
 
     def follow(self, health: Health, frame: int) -> None:
         """After each tick, which ends at that frame of the output."""
-        hears = health.powers.any()
+        hears = any(health.powers.tolist())
         for m, clipped in enumerate(health.clipped):
             fault = health.faults[m] if hears else Fault.SILENT
             self._seen[m], self._ticks[m] = fault, self._ticks[m] + 1 if fault is self._seen[m] else 1

@@ -19,7 +19,7 @@ class Tick(NamedTuple):
 
     frames: np.ndarray  # (frames, microphones)
     health: Health  # which has judged them
-    activity: np.ndarray  # (hops, talkers): the detector's chance that each speaks
+    activity: np.ndarray  # (talkers,): the detector's mean chance that each speaks
     staleness: np.ndarray  # (talkers,): the share of each one's model that it finds out of date
     talkers: int  # how many have been met
     weights: np.ndarray  # KMA's matrix at the tick's end
@@ -39,10 +39,10 @@ class FrontEnd:
         if not (usable := self.sound is Sound.USABLE):
             self.hum.skip(len(tick.frames))
         self._ticks = (*self._ticks[1:], self.hum.clean(tick.frames) if usable else self._silence)
-        if not usable or tick.activity.mean(0).max() < TUNING.least_activity:
+        if not usable or max(tick.activity.tolist()) < TUNING.least_activity:
             return None
         self.blocks += 1
-        self._energies.append(float(np.einsum("ij,ij->", self._ticks[-1], self._ticks[-1])))
+        self._energies.append(sum(self.hum.energies.tolist()))
         return SpeechBlock(self.blocks, self._ticks, max(self._energies) + 1e-30)
 
     def state(self, separating: bool) -> str:

@@ -44,9 +44,9 @@ class Health:
         self.sound = Sound.USABLE
         self.clipped = [False] * channels
         self.powers = np.zeros(channels)  # in the last tick
-        self._pieces = np.zeros((0, channels))  # their powers
+        self._pieces = [deque[float](maxlen=_TICKS * PIECES) for _ in range(channels)]  # their powers
         self._products = np.zeros((channels, channels))  # over the last second of sound
-        self._steady_ticks, self._faint_ticks = np.zeros((2, channels), int)
+        self._steady_ticks, self._faint_ticks = [0] * channels, [0] * channels
         self._peaks: deque[float] = deque(maxlen=_PEAK_TICKS)
         self._bangs = 0
 
@@ -55,17 +55,18 @@ class Health:
         block, latest = np.ascontiguousarray(frames.T), np.empty((PIECES, *self._products.shape))
         _change_products(block, latest)
         products = latest.sum(0)
-        self._pieces = np.concatenate([self._pieces[-(_TICKS - 1) * PIECES :], latest.diagonal(0, 1, 2)])
+        for pieces, powers in zip(self._pieces, latest.diagonal(0, 1, 2).T.tolist(), strict=True):
+            pieces.extend(powers)
         self.powers, self.clipped = products.diagonal(), [False] * len(block)
-        if not self.powers.any():
+        if not any(self.powers.tolist()):
             self.sound = Sound.USABLE
             return self.sound
-        swings = self._pieces.max(0) / (self._pieces.min(0) + 1e-60)
+        swings = [max(pieces) / (min(pieces) + 1e-60) for pieces in self._pieces]
         self._find_faults(products, swings)
         usable = [m for m, fault in enumerate(self.faults) if fault is Fault.NONE]
         if len(usable) < 2:
             self.sound = Sound.ONE_SIGNAL
-        elif np.count_nonzero(swings[usable] > _STEADY) > 1:
+        elif sum(swings[m] > _STEADY for m in usable) > 1:
             self.clipped = [m in usable and is_clipped(block[m]) for m in range(len(block))]
             spoiled = self._is_bang(block) or any(self.clipped)
             self.sound = Sound.SPOILED if spoiled or self.sound is Sound.ONE_SIGNAL else Sound.USABLE
@@ -73,16 +74,18 @@ class Health:
             self.sound = Sound.USABLE
         return self.sound
 
-    def _find_faults(self, products: np.ndarray, swings: np.ndarray) -> None:
-        powers, before, steady = self.powers, self.faults, swings <= _STEADY
-        self._steady_ticks = (self._steady_ticks + (swings.max() > _LIVELY)) * steady
-        self._faint_ticks = (self._faint_ticks + 1) * (powers < _FAINT * powers.max())
-        patience = _SUSPECT_TICKS if np.count_nonzero(self._steady_ticks == 0) > 1 else 1
-        silent = (powers == 0) | (self._steady_ticks >= patience) | (self._faint_ticks >= _SUSPECT_TICKS)
-        self.faults = [
-            Fault.SILENT if now or (still and fault is Fault.SILENT) else Fault.NONE
-            for now, still, fault in zip(silent, steady, before, strict=True)
-        ]
+    def _find_faults(self, products: np.ndarray, swings: list[float]) -> None:
+        """With plain numbers, which for so few are much faster than arrays."""
+        powers, before, lively = self.powers.tolist(), self.faults, max(swings) > _LIVELY
+        for m, power in enumerate(powers):
+            self._steady_ticks[m] = self._steady_ticks[m] + lively if swings[m] <= _STEADY else 0
+            self._faint_ticks[m] = self._faint_ticks[m] + 1 if power < _FAINT * max(powers) else 0
+        patience = _SUSPECT_TICKS if self._steady_ticks.count(0) > 1 else 1
+        self.faults = [Fault.NONE] * len(powers)
+        for m, power in enumerate(powers):
+            now = not power or self._steady_ticks[m] >= patience or self._faint_ticks[m] >= _SUSPECT_TICKS
+            if now or (swings[m] <= _STEADY and before[m] is Fault.SILENT):
+                self.faults[m] = Fault.SILENT
         for m, n in itertools.combinations(range(len(powers)), 2):
             if self.faults[m] is self.faults[n] is Fault.NONE:
                 same = powers[m] + powers[n] - 2 * products[m, n] < _SAME * powers[m]

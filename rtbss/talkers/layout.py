@@ -40,9 +40,10 @@ class Layout(NamedTuple):
 
     def around(self, faults: Sequence[Fault]) -> Layout:
         """An output whose channel has failed takes a spare one. Without any, a mix must not be played."""
-        layout = self._replace(channels=tuple(m for m, fault in enumerate(faults) if fault is Fault.NONE))
-        if len(layout.channels) < 2:
+        channels = tuple(m for m, fault in enumerate(faults) if fault is Fault.NONE)
+        if len(channels) < 2 or len(channels) == len(self.channels) == self.microphones:
             return self
+        layout = self._replace(channels=channels)
         for k, microphone in enumerate(self.references):
             if microphone not in layout.channels:
                 if spare := layout.spare:
@@ -64,14 +65,12 @@ class Layout(NamedTuple):
         filters, arrivals = self.widened(filters, delay), arrivals._replace(cross=self.for_all(arrivals.cross))
         return Candidate(method, filters, self.references, self.for_all(evidence), hum=hum, arrivals=arrivals)
 
-    def at_reference(self, fitted: Callable[[int], np.ndarray], microphone: int) -> np.ndarray:
-        """Filters that give all talkers at that microphone, from those `fitted` to one of a fit's own."""
-        if microphone not in self.channels:  # it has no signal of its own
-            return np.zeros((len(self.references), self.microphones, 1), np.float32)
-        filters = fitted(self.channels.index(microphone))
-        widened = np.zeros((len(self.references), self.microphones, filters.shape[-1]), np.float32)
-        widened[np.ix_(self.fitted, self.channels)] = filters
-        return widened
+    def at_reference(self, fitted: Callable[[int | None], np.ndarray], microphone: int) -> np.ndarray:
+        """Filters that give all talkers at that microphone, from those `fitted` to one of a fit's own.
+
+        While it has no signal of its own, each is heard at theirs.
+        """
+        return self._scattered(fitted(self.channels.index(microphone) if microphone in self.channels else None))
 
     def narrowed(self, filters: np.ndarray) -> np.ndarray:
         """The part of a candidate's filters that a fit knows of."""
@@ -81,7 +80,11 @@ class Layout(NamedTuple):
         """A fit's filters, for all outputs and microphones."""
         if len(self.channels) == self.microphones:
             return filters
-        widened = np.zeros((len(self.references), self.microphones, filters.shape[-1]), np.float32)
-        widened[..., delay] = self.untouched().filters
-        widened[np.ix_(self.fitted, self.channels)] = filters
+        widened = self._scattered(filters)
+        widened[..., delay] += self.untouched().filters * np.isin(self.references, self.channels, invert=True)[:, None]
         return widened
+
+    def _scattered(self, filters: np.ndarray) -> np.ndarray:
+        scattered = np.zeros((len(self.references), self.microphones, filters.shape[-1]), np.float32)
+        scattered[np.ix_(self.fitted, self.channels)] = filters
+        return scattered

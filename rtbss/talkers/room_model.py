@@ -24,7 +24,7 @@ _BY_TALKER = "spoken", "clocks"
 
 def _runner_up(evidence: np.ndarray) -> float:
     """The second best known talker's: it takes two to tell rows apart."""
-    return float(sorted(evidence)[-2])
+    return sorted(evidence.tolist())[-2]
 
 
 class RoomModel:
@@ -49,16 +49,12 @@ class RoomModel:
     def learn(self, block: SpeechBlock, activity: np.ndarray, staleness: np.ndarray) -> None:
         """Takes each talker's mean `activity` in the block, and the `staleness` of their model."""
         notes, spoken = self._notes, guidance.heard(activity)
-        staleness = staleness * (self._balance.ticks < 2)  # a turned knob may yet explain it
-        kept, spared = np.exp(-guidance.forgotten(activity, staleness)), notes["number"] > block.number - TUNING.grace
-        notes["weight"] *= np.where(spared, 1, guidance.weights(notes["spoken"], kept, guidance.suspicion(staleness)))
-        recent = (spared * notes["weight"]) @ notes["spoken"]
-        self.evidence = np.minimum((self.evidence - recent) * kept + recent + spoken, TUNING.capacity)
+        if max(staleness.tolist()) > TUNING.least_staleness and self._balance.ticks < 2:  # or a knob may explain it
+            self._forget(block.number, activity, staleness)
+        self.evidence = np.minimum(self.evidence + spoken, TUNING.capacity)
         self._fresh += spoken
         self._overlapped += spoken * (np.count_nonzero(spoken) > 1)
-        self._beyond = np.minimum((self._beyond + spoken) * kept**4, TUNING.steadiest) * (
-            self.evidence >= TUNING.capacity
-        )
+        self._beyond = np.minimum(self._beyond + spoken, TUNING.steadiest) * (self.evidence >= TUNING.capacity)
         self._seated |= _runner_up(self.evidence) > TUNING.seated
         self._clocks += spoken
         count = len(self._store.blocks)
@@ -72,6 +68,14 @@ class RoomModel:
                 self._balance = Balance(len(spoken))
             elif self._balance.measured:
                 self._regain(block.number)
+
+    def _forget(self, number: int, activity: np.ndarray, staleness: np.ndarray) -> None:
+        notes = self._notes
+        kept, spared = np.exp(-guidance.forgotten(activity, staleness)), notes["number"] > number - TUNING.grace
+        notes["weight"] *= np.where(spared, 1, guidance.weights(notes["spoken"], kept, guidance.suspicion(staleness)))
+        recent = (spared * notes["weight"]) @ notes["spoken"]
+        self.evidence = (self.evidence - recent) * kept + recent
+        self._beyond *= kept**4
 
     def _is_restored(self, number: int) -> bool:
         """Whether undoing the change cancels as well as before. A newcomer or a lean can resemble a turned knob."""
@@ -138,7 +142,7 @@ class RoomModel:
         self._filters = causal_filters(self.fit, self._timing.delay, TUNING.filter_steps, self._filters, held)
         return self._filters
 
-    def filters_at(self, microphone: int) -> np.ndarray:
+    def filters_at(self, microphone: int | None) -> np.ndarray:
         return causal_filters(self.fit, self._timing.delay, 2 * TUNING.filter_steps, None, self._held, microphone)
 
     def frames(self) -> Frames:

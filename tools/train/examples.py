@@ -1,7 +1,7 @@
 """Runs the engine on a scene, and keeps what the network saw beside what it should have said."""
 
 import itertools
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import wait
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from voices import level
 
 from rtbss.dsp.filterbank import new_bank
 from rtbss.methods.kma import own_microphone_matrix
+from rtbss.recording.helpers import Helpers
 from rtbss.recording.hindsight import Hindsight
 from rtbss.recording.separation import Separation
 from rtbss.settings import Settings
@@ -162,14 +163,15 @@ class Live:
         number, order = len(self._history), self._scene.order
         if self._taught:  # the truth, a little late and now and then wrong
             truth = self._activity[order].take(np.arange(TICK_HOPS) + number * TICK_HOPS - 2, 1, mode="clip").T
-            activity = np.clip(truth + self._rng.normal(0, 0.3 / len(order), len(order)), 0.01, 0.99).astype(np.float32)
+            told = np.clip(truth + self._rng.normal(0, 0.3 / len(order), len(order)), 0.01, 0.99)
+            activity = told.astype(np.float32).mean(0)
             late = self._stale(order, self._weights, max(number - 4, 0)) * self._rng.uniform(0.4, 1)
             tick = tick._replace(activity=activity, staleness=late, talkers=int(self._spoke[:, :number].any(1).sum()))
         self._history.append(self._weights.copy())
         self._weights[:, : max(number + 1 - TUNING.grace, 0)] *= np.exp(
-            -guidance.forgotten(tick.activity.mean(0), tick.staleness)
+            -guidance.forgotten(tick.activity, tick.staleness)
         )[:, None]
-        self._weights[:, number] = guidance.heard(tick.activity.mean(0))
+        self._weights[:, number] = guidance.heard(tick.activity)
         return tick
 
     def _stale(self, order, weights, number):
@@ -221,14 +223,15 @@ class _Overheard(Learner):
 
 def _recorded(scene, mixture, layers):
     outputs, hops = len(scene.images), scenes.FRAMES // HOP
-    with ThreadPoolExecutor(1) as helper:
+    with Helpers() as helpers:
         separation = Separation(
             np.ascontiguousarray(mixture.T),
             RATE,
-            helper,
+            helpers,
             Settings(microphones=len(mixture), talkers=outputs),
             layers=layers,
         )
+        wait(part.fitted for part in separation.parts)
     if not separation.parts:
         return []
     parts, images = separation.parts, []

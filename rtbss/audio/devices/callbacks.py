@@ -15,7 +15,7 @@ from numba.extending import intrinsic
 
 from rtbss.runtime import ring
 from rtbss.runtime.atomics import counter, observe, publish
-from rtbss.runtime.jit import c_callback, inlined
+from rtbss.runtime.jit import c_callback, far_call, inlined
 from rtbss.runtime.pinned import loader
 from rtbss.stream.processor import run
 
@@ -44,10 +44,12 @@ CALL = np.dtype(
         ("time", "f8"),
     ]
 )
+_run_address, _run = far_call(run, types.intp, types.float32[:, ::1], types.float32[:, ::1])
 
 
 class Capture(NamedTuple):
     path: int  # the address of the audio path's state, or 0 to only keep the microphones
+    run: int  # the address of its kernel
     input_channels: int
     microphones: np.ndarray  # which input channels
     routing: np.ndarray  # (output channels, talkers), with no rows if nothing plays on this stream
@@ -76,6 +78,7 @@ def new_capture(path: int, microphones: list[int], routing: np.ndarray, ring_fra
     log.fill(0)
     return Capture(
         path,
+        _run_address() if path else 0,
         max(microphones) + 1,
         microphones=np.array(microphones, np.int64),
         routing=routing,
@@ -159,7 +162,7 @@ def _capture(microphones: Any, output: Any, frames: int, times: Any, flags: int,
             for m in range(len(state.microphones)):
                 state.heard[n, m] = microphones[(start + n) * state.input_channels + state.microphones[m]]
         if state.path:
-            run(state.path, state.heard[:count], state.out[:count])
+            _run(state.run, (state.path, state.heard[:count], state.out[:count]))
         out = state.out if state.path else state.heard
         for n in range(count):
             for k in range(len(state.planes)):

@@ -52,7 +52,7 @@ def reproduce(corpus, figures):
     talks = [[voices[first], voices[second]] for first, second in orders]
     mixes = [scenes.mix(list(map(scenes.image, talk, seats, strict=False)), None) for talk in talks]
     units = {name: [extract(mix.mixture, RATE, name) for mix in mixes] for name in TABLE_2}
-    fits = [(whole.filters(), whole.timing.delay) for whole in (fit_whole(mix.mixture, RATE) for mix in mixes)]
+    fits = [(whole.filters(), whole.timing.delay) for whole in (fit_whole(mix.mixture.T.copy(), RATE) for mix in mixes)]
     results = {name: list(map(measures, units[name], mixes, talks, strict=False)) for name in TABLE_2}
     ours = [[measures(row, mix, talk) for row in fit[0]] for fit, mix, talk in zip(fits, mixes, talks, strict=True)]
     print_table(

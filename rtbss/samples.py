@@ -93,6 +93,13 @@ def sane(frames: np.ndarray) -> np.ndarray:
     return kept
 
 
+def in_16_bits(frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Integers, and each channel's step: the least power of two that fits. What was 16 bits before loses nothing."""
+    peaks = np.array([abs(channel).max(initial=0) for channel in frames.T]) * (1 - 2**-17)
+    steps = np.ldexp(np.float32(1), np.frexp(peaks)[1] - 15)
+    return np.rint(frames / steps).clip(max=32_767).astype(np.int16), steps
+
+
 def _checked(audio: ArrayLike, channels: int | None) -> np.ndarray:
     allowed, shape = [channels] if channels else range(FEWEST, MOST + 1), f"(frames, {channels or 'microphones'})"
     if isinstance(audio, bytes | bytearray):

@@ -43,11 +43,11 @@ class Fitter:
         layout, excerpts = section.layout, section.excerpts
         method, reference = self._settings.method, self._settings.reference_microphone
         weights, spoken = np.concatenate([one.weights for one in excerpts]), np.vstack([one.spoken for one in excerpts])
-        guide, heard = Guide(layout.own_references, weights, spoken), [self._joined(section)]
+        guide, heard = Guide(layout.own_references, weights, spoken), self._joined(section)
         if method in TWO_BY_TWO:
-            return self._streamed(heard[0], guide.evidence)
-        matrix = self._kma(heard[0]) if method == "auto" and layout.microphones == 2 else None
-        whole = fit_whole(heard.pop(), self._rate, guide, self._fits.get(layout), matrix)  # which frees it early
+            return self._streamed(np.ascontiguousarray(heard.T), guide.evidence)
+        matrix = self._kma(heard.T) if method == "auto" and layout.microphones == 2 else None
+        whole = fit_whole(heard, self._rate, guide, self._fits.get(layout), matrix)
         self._fits[layout], delay = whole, whole.timing.delay
         moved = None if reference is None else layout.at_reference(whole.filters, reference)
         taps = stacked(layout.widened(whole.filters(), delay), moved)
@@ -80,21 +80,23 @@ class Fitter:
         return state.weights
 
     def _joined(self, section: Section) -> np.ndarray:
-        pieces = [self._usable(one).take(section.layout.channels, 1) for one in section.excerpts]
-        if len(pieces) == 1:
-            return pieces[0]
-        fade = round(_FADE_SECONDS * self._rate)
-        for piece in pieces:
-            for end in piece[:fade], piece[: -fade - 1 : -1]:
-                end *= np.arange(len(end), dtype=np.float32)[:, None] / fade
-        return np.concatenate(pieces)
+        """(channels, frames)"""
+        stops = np.cumsum([one.frames.stop - one.frames.start for one in section.excerpts])
+        joined = np.empty((len(section.layout.channels), stops[-1]), np.float32)
+        fade = round(_FADE_SECONDS * self._rate) if len(stops) > 1 else 0
+        for excerpt, piece in zip(section.excerpts, np.split(joined, stops[:-1], 1), strict=True):
+            self._read(excerpt, list(section.layout.channels), piece)
+            for end in piece[:, :fade], piece[:, : -fade - 1 : -1]:
+                end *= np.arange(end.shape[1], dtype=np.float32) / fade
+        return joined
 
-    def _usable(self, excerpt: Excerpt) -> np.ndarray:
-        count = excerpt.frames.stop - excerpt.frames.start
-        piece = padded(self._audio, excerpt.frames.start, count).T
+    def _read(self, excerpt: Excerpt, channels: list[int], piece: np.ndarray) -> None:
+        count = piece.shape[1]
+        for start in range(0, count, self._rate):  # a second at a time, as copies of all would set the peak memory
+            second = piece[:, start : start + self._rate]
+            second[:] = padded(self._audio, excerpt.frames.start + start, second.shape[1])[channels]
         for tick in np.flatnonzero(~excerpt.usable).tolist():
-            piece[slice(*(math.ceil(edge * count / len(excerpt.usable)) for edge in (tick, tick + 1)))] = 0
-        return piece
+            piece[:, slice(*(math.ceil(edge * count / len(excerpt.usable)) for edge in (tick, tick + 1)))] = 0
 
 
 @realtime

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rtbss.errors import RtbssError
-from rtbss.recording.helpers import Helpers
+from rtbss.recording.helpers import Helpers, ahead
 from rtbss.recording.separation import Separation
 from rtbss.recording.survey import listen
 from rtbss.recording.timeline import Timeline
@@ -56,9 +56,9 @@ def separate(  # type: ignore[misc]
         for block in recording.blocks(settings.suppresses(method)):
             out[done : done + len(block.talkers)] = block.talkers
             done += len(block.talkers)
-    if not recording.separation.helps:
-        out = np.ascontiguousarray(samples[:, recording.separation.references])
-    return (out, recording.turns()) if return_turns else out
+        if not recording.separation.helps:
+            out = np.ascontiguousarray(samples[:, recording.separation.references])
+        return (out, recording.turns()) if return_turns else out
 
 
 class Recording:
@@ -91,7 +91,7 @@ class Recording:
     def blocks(self, suppress: bool, timeline: Timeline | None = None) -> Iterator[Block]:
         if not self.separation.parts:
             return self.untouched()
-        blocks = self._helpers.ahead(self.separation.blocks(suppress, timeline))
+        blocks = ahead(self._helpers.gains, self.separation.blocks(suppress, timeline))
         if self._channels:
             return self._channels.with_own_timing(blocks, self.separation.references)
         return put_back(blocks, self.audio, self._strangers) if self._strangers else blocks

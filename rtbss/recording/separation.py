@@ -14,7 +14,7 @@ from rtbss.dsp.hum import HumFilter
 from rtbss.dsp.meters import Decibels
 from rtbss.errors import RtbssError
 from rtbss.recording.fitter import Filters, Fitter
-from rtbss.recording.helpers import Helpers
+from rtbss.recording.helpers import Helpers, ahead
 from rtbss.recording.hindsight import AHEAD_HOPS, Hindsight
 from rtbss.recording.outcome import LEAST_GAIN_DB
 from rtbss.recording.survey import listen, sections_of
@@ -28,7 +28,7 @@ from rtbss.talkers.network import Layers, layers_for
 from rtbss.timing import Timing
 
 _FADE_SECONDS = 0.05  # between sections
-_BLOCK_HOPS = 768  # 6 s: several times as long as the filters
+_BLOCK_HOPS = 384  # 3 s: twice the longest filters
 
 
 class Part(NamedTuple):
@@ -74,7 +74,7 @@ class Separation:
         reference = settings.reference_microphone
         if sections and reference is not None and all(reference not in one.layout.channels for one in sections):
             raise RtbssError(f"reference_microphone {reference} is silent, or only repeats others: choose another")
-        self.parts = [Part(one.start, one.layout, helpers.in_order.submit(fitter.fit, one)) for one in sections]
+        self.parts = [Part(one.start, one.layout, helpers.fitting.submit(fitter.fit, one)) for one in sections]
 
     @property
     def helps(self) -> bool:
@@ -105,7 +105,7 @@ class Separation:
         """From the start to the end, if there are `parts`."""
         hindsight, hop = Hindsight(self.rate, self.outputs, self._layers, _BLOCK_HOPS + AHEAD_HOPS), self._hop
         pieces = itertools.starmap(self._piece, self._spans(hop))
-        for start, frames, filters, heard, own, filtered in self._helpers.ahead(pieces):
+        for start, frames, filters, heard, own, filtered in ahead(self._helpers.reading, pieces):
             hindsight.take_in(own, filtered, filters.evidence)
             hindsight.decide(on=not filters.final)
             played = filtered[-self.outputs :]

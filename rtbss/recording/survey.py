@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import soxr
 
-from rtbss.recording.helpers import Helpers
+from rtbss.recording.helpers import Helpers, ahead
 from rtbss.samples import Audio
 from rtbss.settings import Settings
 from rtbss.stream.learner import Learner
@@ -104,7 +104,7 @@ def listen(
     layouts: list[Layout] = []
     learner = updater.learner
     assert isinstance(learner, Learner)
-    for ticks in helpers.ahead(_in_ticks(audio, rate, timing)):
+    for ticks in ahead(helpers.reading, _in_ticks(audio, rate, timing)):
         for tick in ticks:
             run(processor.address, tick, out)
             updater.catch_up()
@@ -115,7 +115,9 @@ def listen(
         progress(min(processor.frames * rate / timing.rate / len(audio), 1))
     usable = np.convolve([*faulty, False], np.ones(3))[1:-2] == 0  # nor are the ticks in which a fault comes and goes
     talkers = processor.playing.count(processor.state.postfilter.meter.talkers)
-    heard = np.concatenate([chances(processor.state.postfilter, 0, 0), *told]).reshape(-1, TICK_HOPS, settings.outputs, 2)
+    heard = np.concatenate([chances(processor.state.postfilter, 0, 0), *told]).reshape(
+        -1, TICK_HOPS, settings.outputs, 2
+    )
     return Hearing(heard, usable, layouts, talkers, timing.tick * rate / timing.rate)
 
 

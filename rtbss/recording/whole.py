@@ -1,6 +1,7 @@
 """The complexity fit of a whole signal, with the window that suits it."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from statistics import mean
 from typing import NamedTuple
@@ -25,7 +26,7 @@ from rtbss.timing import Timing
 _WINDOW_TICKS = 0.25, 0.5, 1, 2, 4, 8, 16  # 32 ms to 2 s
 _FIRST_WINDOW = 3  # the index of the one that finds the talkers most surely
 _OVERLAP = 4  # frames to a window
-_BATCH_FRAMES = 32  # so that the signal need not be copied whole
+_BATCH_SECONDS = 4  # so that the signal need not be copied whole
 _FIRST_STEPS, _STEPS, _LAST_STEPS, _THOROUGH_STEPS = 12, 4, 12, 5
 _FILTER_STEPS, _TRIAL_FILTER_STEPS = 14, 2
 _SMOOTHNESS = 4.0  # frames' worth, for the first fit
@@ -80,29 +81,28 @@ class Whole(NamedTuple):
 
 
 def fit_whole(
-    audio: np.ndarray,
+    signal: np.ndarray,
     rate: int,
     guide: Guide = _TWO_THROUGHOUT,
     like: Whole | None = None,
     matrix: np.ndarray | None = None,
 ) -> Whole:
-    """For all of `audio` (frames, microphones) float32. Talkers take the outputs that they have in `like`.
+    """For all of `signal` (microphones, frames) float32, which loses its hum. Talkers keep their outputs in `like`.
 
     The window is the one whose fit best codes the first and the last quarter, each left out in turn. A `matrix` is
     taken instead if it codes them nearly as well.
     """
     tick = Timing(rate, 0).tick
     timing = Timing(rate, _LOOKAHEAD_TICKS * tick)
-    hum, length = HumFilter(rate, audio.shape[1]), len(audio)
-    signal = padded(audio, 0, max(length, _LEAST_TICKS * tick))
-    del audio  # the caller's copy goes with it
+    hum, length = HumFilter(rate, len(signal)), signal.shape[1]
+    signal = signal if length >= _LEAST_TICKS * tick else padded(signal.T, 0, _LEAST_TICKS * tick)
     for part in np.array_split(signal, _LEAST_TICKS, axis=1):
         part[:] = hum.clean(part.T)
     # A part tells most if it has much of each talker, and leaves as much to learn from.
     told = [np.sqrt(np.minimum(one := guide.quarter(fold)[1], abs(guide.evidence - one))).sum() for fold in range(2)]
     folds = range(2) if length < _ONE_FOLD_SECONDS * rate else [int(np.argmax(told))]
     trials = [_Trial(signal, timing, fold, guide) for fold in folds]
-    framed = functools.partial(_framed, signal, rate, guide, length)
+    framed = _Framer(signal, rate, guide, length).frames
     size = _best_window(trials, functools.partial(framed, _OVERLAP if len(trials) > 1 else _OVERLAP // 2), tick)
     fit = min(trials, key=lambda trial: trial.costs[size]).fits[size]
     fit.improve(framed(_OVERLAP, size), _LAST_STEPS, Prior(doubts=trials[0].doubts), _THOROUGH_STEPS)
@@ -124,7 +124,6 @@ def _best_window(trials: list[_Trial], framed: Callable[[int], Frames], tick: in
         for index in indices:
             frames = framed(size := round(_WINDOW_TICKS[index] * tick))
             costs[size] = mean(trial.cost(frames, size) for trial in trials) - _LONGER_BONUS * index
-            del frames  # before the next are made
             if costs[size] > min(costs.values()):
                 break
         if len(trials) == 1 and min(trials[0].costs.values()) > -_TELLING:
@@ -174,14 +173,27 @@ class _Trial:
         return self._validator.judge(filters, self._timing.delay)
 
 
-def _framed(signal: np.ndarray, rate: int, guide: Guide, length: int, overlap: int, size: int) -> Frames:
-    grid, hop = grid_of(size, rate), size // overlap
-    count, groups = signal.shape[1] // hop + 1, grid.groups
-    spectra, levels = aligned_zeros(count, groups, len(signal), 2, WIDTH), np.zeros(count)
-    for first in range(0, count, _BATCH_FRAMES):
-        batch, start = slice(first, first + _BATCH_FRAMES), signal.shape[1] % hop + first * hop - size // 2
-        audio = padded(signal.T, start, size + (len(levels[batch]) - 1) * hop)
-        fill(audio, grid.window, hop, spectra[batch], levels[batch])
-    centres = (signal.shape[1] - np.arange(len(levels))[::-1] * hop) * len(guide.weights) // max(length, 1)
-    weights = guide.weights.take(centres, mode="clip") + _LEAST_WEIGHT
-    return leveled(spectra, levels, weights, max(_OVERLAP, _BANG_SECONDS * rate // hop))
+class _Framer:
+    """Its frames, at whatever window, all lie in one place: new ones overwrite the last."""
+
+    def __init__(self, signal: np.ndarray, rate: int, guide: Guide, length: int) -> None:
+        """The `guide` covers the first `length` frames of `signal`."""
+        self._signal, self._rate, self._guide, self._length = signal, rate, guide, length
+        sizes = (round(ticks * Timing(rate, 0).tick) for ticks in _WINDOW_TICKS)
+        self._room = aligned_zeros(max(math.prod(self._shape(_OVERLAP, size)) for size in sizes))
+
+    def _shape(self, overlap: int, size: int) -> tuple[int, ...]:
+        channels, frames = self._signal.shape
+        return frames // (size // overlap) + 1, grid_of(size, self._rate).groups, channels, 2, WIDTH
+
+    def frames(self, overlap: int, size: int) -> Frames:
+        signal, guide, shape, hop = self._signal, self._guide, self._shape(overlap, size), size // overlap
+        spectra, levels = self._room[: math.prod(shape)].reshape(shape), np.zeros(shape[0])
+        step = max(_BATCH_SECONDS * self._rate // hop, 1)
+        for first in range(0, len(levels), step):
+            batch, start = slice(first, first + step), signal.shape[1] % hop + first * hop - size // 2
+            audio = padded(signal.T, start, size + (len(levels[batch]) - 1) * hop)
+            fill(audio, grid_of(size, self._rate).window, hop, spectra[batch], levels[batch])
+        centres = (signal.shape[1] - np.arange(len(levels))[::-1] * hop) * len(guide.weights) // max(self._length, 1)
+        weights = guide.weights.take(centres, mode="clip") + _LEAST_WEIGHT
+        return leveled(spectra, levels, weights, max(_OVERLAP, _BANG_SECONDS * self._rate // hop))

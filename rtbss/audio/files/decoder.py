@@ -41,6 +41,7 @@ class Decoder:
             self._stream.codec_context.options = {"err_detect": "crccheck+explode"}
         self.rate: int = self._stream.codec_context.rate
         self.channels: int = self._stream.codec_context.channels
+        self.is_lossy = not self._stream.codec_context.codec.lossless
         self.holes: list[tuple[float, float]] = []  # where silence was filled in, and how much, in seconds
         self._good_packets = 0
 

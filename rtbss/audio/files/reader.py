@@ -7,18 +7,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
-import av
 import numpy as np
+lazy import av
 
-from rtbss.audio.files import markers, riff, streams
-from rtbss.audio.files.container import Container
-from rtbss.audio.files.decoder import Decoder
+from rtbss.audio.files import markers, riff
 from rtbss.audio.files.formats import check_layout
 from rtbss.audio.files.wav_reader import WavSamples
 from rtbss.errors import RtbssError
-from rtbss.samples import Audio, Computed, sane
+from rtbss.samples import Audio, Computed, in_16_bits, sane
 from rtbss.settings import MOST
 from rtbss.text import clock
+lazy from rtbss.audio.files import streams
+lazy from rtbss.audio.files.container import Container
+lazy from rtbss.audio.files.decoder import Decoder
 
 
 class Reader:
@@ -90,7 +91,10 @@ class Reader:
     def whole(self, columns: list[int] | None, keep: Callable[[Iterable[np.ndarray], int], Audio]) -> Audio:
         """Those columns, or one track, to be read in any order. What cannot be read in place goes to `keep`."""
         if not self._samples:
-            return keep((_picked(piece, columns) for piece in self.pieces()), len(columns or [0]))
+            pieces = (_picked(piece, columns) for piece in self.pieces())
+            if all(decoder.is_lossy for decoder in self._decoders):  # half the space, for far less than its own noise
+                pieces = (np.multiply(*in_16_bits(piece)) for piece in pieces)
+            return keep(pieces, len(columns or [0]))
         samples = self._samples
 
         @self._explained()

@@ -33,6 +33,7 @@ from rtbss.runtime.pinned import Pinned
 
 LOOP_SECONDS = 60
 SCORED = 50, 60  # both talk, after a monologue by each
+SEARCHED_SECONDS = 20  # to each side of where that is expected
 LIVE_RATE, LIVE_PERIOD = 48_000, 256
 
 
@@ -69,14 +70,17 @@ def through_the_api(minutes, loops):
 
 
 def scored_minutes(file, minutes, loops):
-    """After a dropout the recording has silence that the script lacks, so each minute is found anew."""
+    """After a dropout the recording has silence that the script lacks, so each minute is found anew, or is None."""
     start, (first, last) = int(np.flatnonzero(file.read(10 * LIVE_RATE)[:, 0])[0]), (SCORED[0], SCORED[1] - 0.5)
     for number in range(minutes):
         truth = loops[number % len(loops)]
-        file.seek(start + (number * LOOP_SECONDS + first - 1) * LIVE_RATE)
-        piece = resampled(file.read(20 * LIVE_RATE), LIVE_RATE, RATE)
+        file.seek(start + (number * LOOP_SECONDS + first - SEARCHED_SECONDS) * LIVE_RATE)
+        piece = resampled(file.read((2 * SEARCHED_SECONDS + 10) * LIVE_RATE), LIVE_RATE, RATE)
         lag = arrival(piece[:, 0], truth.mixture[span(first, last), 0])
-        start += (lag - RATE) * LIVE_RATE // RATE
+        if lag is None:
+            yield None
+            continue
+        start += (lag - SEARCHED_SECONDS * RATE) * LIVE_RATE // RATE
         yield score(piece[lag:][span(0, last - first)], truth.images[span(first, last)])
 
 
@@ -101,7 +105,8 @@ def live(minutes, loops):
         command.wait()
         with sf.SoundFile(Path(name, "out.wav")) as file:
             results = list(scored_minutes(file, minutes, loops))
-    report("Live", results, np.array(memory))
+    print(f"Live: {sum(result is None for result in results)} minutes were not found in the recording")
+    report("Live", [result for result in results if result is not None], np.array(memory))
     text = screen[0].decode(errors="replace")
     print("Live:", re.findall(r"Ran for .*", text)[-1].strip(), re.findall(r"late updates \d+", text)[-1])
 

@@ -130,6 +130,29 @@ def test_the_output_appears_whole_or_not_at_all(recording, tmp_path, limit):
     assert (tmp_path / "out.wav").read_text() == "the old one"
 
 
+@pytest.mark.parametrize("subtype", ["PCM_16", "PCM_24"])
+def test_a_decoded_file_gives_the_samples_that_a_wav_does(tmp_path, subtype):
+    audio = ROOM.mixture * np.float32([1, 0.1])
+    audio[70_000, 0] = -1
+    sf.write(tmp_path / "in.flac", audio, RATE, subtype)
+    assert rtbss("separate", tmp_path / "in.flac").returncode == 0
+    np.testing.assert_array_equal(read(tmp_path / "in.separated.wav"), separate(read(tmp_path / "in.flac"), RATE))
+
+
+@posix_only
+@pytest.mark.parametrize("name", ["in.flac", "in.ogg"])
+def test_scratch_space_is_two_bytes_a_sample(tmp_path, name):
+    sf.write(tmp_path / name, ROOM.mixture, RATE)
+    limit = limited("RLIMIT_FSIZE", round(2.1 * ROOM.mixture.size))
+    assert (
+        rtbss(
+            "separate", tmp_path / name, "-o", tmp_path / "out.flac", "--format", "s16le", preexec_fn=limit
+        ).returncode
+        == 0
+    )
+    assert scores(ROOM, read(tmp_path / "out.flac"), 0, 7.9).sir.mean() > 15
+
+
 PROBE = """<script>onload = () => document.body.textContent = JSON.stringify({
   heading: document.querySelector("h1").textContent,
   seconds: [...document.querySelectorAll("body > audio")].map(audio => Math.round(audio.duration)),

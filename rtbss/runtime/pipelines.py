@@ -1,4 +1,4 @@
-"""Leaner ways through numba's compiler, which halve the first run's wait. The only user of its private library classes.
+"""Leaner ways through numba's compiler, which halve the first run's wait.
 
 numba optimizes each function three times and makes machine code for it, even if it only ever lives inside others.
 """

@@ -16,7 +16,7 @@ from rtbss.recording.whole import fit_whole
 RATE, SECONDS = 8000, 6
 TABLE_2 = {"control-loop": "17.6 / -11.1", "unconstrained": "16.1 / -8.9"}
 ILRMA_WINDOWS = 0.032, 0.064, 0.128, 0.256, 0.512  # seconds
-LONGEST_DELAY = 4096  # frames, between a dry voice and an output
+LONGEST_DELAY = 8192  # frames, between a dry voice and an output. Our fit looks 4096 ahead
 STREAM_SECONDS, STREAM_PAIRS = 25, 6
 
 

@@ -19,18 +19,14 @@ from transformers import WhisperForConditionalGeneration, WhisperProcessor, logg
 
 from rtbss import separate
 from rtbss.evaluation.scenes import LEVEL, image, mix
+from rtbss.evaluation.scores import score
 
 SECONDS = 30  # Whisper's window
 MOST_TOKENS = 160  # far more than anyone says in that time
 # Whisper's own guard: a transcript that repeats itself is decoded again, with more chance in it.
 AGAINST_LOOPS = {"temperature": (0.0, 0.2, 0.4, 0.6, 0.8, 1.0), "compression_ratio_threshold": 1.35}
-SYSTEMS = {
-    "Microphones": lambda mixture, rate: mixture,
-    "Online AuxIVA": peers.online_auxiva,
-    "The same, slower to forget": functools.partial(peers.online_auxiva, window_seconds=0.256, forget=0.99),
-    "rtbss": streamed,
-    "`separate`": separate,
-}
+FORGETTING = {"Online AuxIVA": 0.93, "The same, slower to forget": 0.99}
+OURS = {"rtbss": streamed, "`separate`": separate}
 SPANS = {
     "Constant overlap": ([(0, 30)], [(0, 30)]),
     "Taking turns": ([(0, 5), (10, 16), (22, 26)], [(5, 10), (16, 22), (26, 30)]),
@@ -62,16 +58,33 @@ def errors(references, found):
     return min(one.substitutions + one.deletions + one.insertions for one in pairings)
 
 
+def best_online(scenes, forget):
+    """The peer at the window that gives these scenes the highest SDR, and that window."""
+
+    def sdr(window):
+        last = slice(-SECONDS * RATE, None)
+        outputs = [peers.online_auxiva(one.mixture, RATE, window, forget)[last] for one in scenes]
+        return [np.mean([score(output, one.images[last]).sdr for output, one in zip(outputs, scenes, strict=True)])]
+
+    window = peers.at_best_window(sdr, 0.256)[1]
+    return functools.partial(peers.online_auxiva, window_seconds=window, forget=forget), window
+
+
 def word_error_rates(transcribe, corpus, rooms, spans):
-    counts, words = np.zeros(len(SYSTEMS)), 0
-    for seats in rooms:
-        voices = [during(voice, *own) for voice, own in zip(corpus.voices(spans[1][-1][1]), spans, strict=True)]
-        mixture = mix(list(map(image, voices, seats, strict=False))).mixture
-        tracks = np.vstack([LEVEL * np.array(voices), *(system(mixture, RATE).T for system in SYSTEMS.values())])
+    talks = [
+        [during(voice, *own) for voice, own in zip(corpus.voices(spans[1][-1][1]), spans, strict=True)] for _ in rooms
+    ]
+    scenes = [mix(list(map(image, talk, seats, strict=False))) for talk, seats in zip(talks, rooms, strict=True)]
+    online, windows = zip(*(best_online(scenes, forget) for forget in FORGETTING.values()), strict=True)
+    systems = [lambda mixture, _: mixture, *online, *OURS.values()]
+    counts, words = np.zeros(len(systems)), 0
+    for talk, scene in zip(talks, scenes, strict=True):
+        tracks = np.vstack([LEVEL * np.array(talk), *(system(scene.mixture, RATE).T for system in systems)])
         references, *found = np.reshape(transcribe(tracks), (-1, 2)).tolist()
         counts += [errors(references, texts) for texts in found]
         words += sum(len(text.split()) for text in references)
-    return [words, *(f"{count / words:.0%}" for count in counts)]
+    notes = ["", *(f" at {1000 * window:.0f} ms" for window in windows), *[""] * len(OURS)]
+    return [words, *(f"{count / words:.0%}{note}" for count, note in zip(counts, notes, strict=True))]
 
 
 def main():
@@ -88,7 +101,7 @@ def main():
         for talk, spans in SPANS.items()
         for place, rooms in places.items()
     )
-    print_table(f"Word error rate of {args.model}", ["Scenes", "Words", *SYSTEMS], rows)
+    print_table(f"Word error rate of {args.model}", ["Scenes", "Words", "Microphones", *FORGETTING, *OURS], rows)
 
 
 if __name__ == "__main__":

@@ -121,7 +121,9 @@ class Monitor:
 
     def _condition(self, candidate: Candidate, talkers: int) -> str:
         learner = self._updater.learner
-        condition = learner.state if learner else ("listening", "one talker", "separating")[talkers]
+        condition = learner.state if learner else "listening"
+        if condition in ("listening", "one talker"):  # a learner hears of a newcomer a tick late
+            condition = ("listening", "one talker", "separating")[min(talkers, 2)]
         # The first filters may be on their way.
         return "learning" if condition == "separating" and not candidate.separates else condition
 

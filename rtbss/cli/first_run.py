@@ -24,7 +24,7 @@ def watch_for_compiling() -> None:
         def on_start(self, happening: Any) -> None:
             if not self.told and happening.data["dispatcher"].py_func.__module__.startswith("rtbss"):
                 self.told = True
-                complain("compiling for this machine, once: it takes up to half a minute")
+                complain("compiling what this command needs, once: it takes from a second to half a minute")
                 if (os.process_cpu_count() or 1) > 1:
                     _compile_learner()
 

@@ -76,5 +76,5 @@ class Alignment:
             start, stop = clock.time_of(0), min(clock.time_of(track.seconds), self.tracks[0].seconds)
             drops = [(round(drop.time, 2), round(-drop.change, 6)) for drop in clock.drops]
             ppm = round(1e6 * clock.drift(max(start, 0), max(stop, start + 1)), 2)
-            found.append(Finding(related, round(start, 5) + 0.0, ppm + 0.0, drops, round(max(-start, 0), 3)))
+            found.append(Finding(related, round(start, 5) + 0.0, ppm + 0.0, drops, round(max(0.0, -start), 3)))
         return found

@@ -33,8 +33,9 @@ _ITERATIONS = 8  # for each tick
 _LONGEST_SEGMENT = 2048  # as at 16 kHz. With more, the empty top of the spectrum misleads the predictor
 _EDGE = 32  # samples that the resampler spoils
 _STEP_SAMPLES = 60_000  # a step hears every few segments, in turn, so as not to pass this
-_STEP = 0.05
+_STEP = 0.05  # for all the segments. A step that hears a share of them is that share as long
 _MOMENTUM = 0.7
+_AVERAGING = 0.1  # per step: the unit's mean is played, without the jitter of single steps
 _FILTER_STEPS = 4
 _SMOOTHED_BINS = 5, 9  # of the covariance and of the output's spectrum: the unit's taps resolve no finer
 _LOADING = 1e-4
@@ -52,7 +53,7 @@ class GradientLearner:
         self._segments = Segments(self._size, self._size // 4, _CAPACITY)  # 32 ms of taps, as in the paper
         self._unit = np.zeros((2, self._segments.taps), np.float32)
         self._unit[0, self._segments.taps // 2] = 1
-        self._velocity = np.zeros_like(self._unit)
+        self._velocity, self._mean = np.zeros_like(self._unit), self._unit.copy()
 
     @property
     def state(self) -> str:
@@ -88,11 +89,12 @@ class GradientLearner:
             self._unit = fft.irfft(response)[:, :taps]
             gradient = fft.rfft(self._segments.gradient(self._unit, 1.0, slice(step % stride, None, stride))[1], size)
             self._velocity = _MOMENTUM * self._velocity + fft.irfft(_whitened(covariance, response, gradient))[:, :taps]
-            self._unit = self._unit - _STEP * self._velocity
+            self._unit = self._unit - _STEP / stride * self._velocity
+            self._mean += _AVERAGING * (self._unit - self._mean)
 
     def _make_candidate(self, covariance: np.ndarray) -> None:
         fit, playing = self._fit, self._playing
-        first = fft.rfft(self._unit, self._size)[:, :-1].copy()
+        first = fft.rfft(self._mean, self._size)[:, :-1].copy()
         u, v = _times(covariance, first).conj()  # how the first output shows at each microphone
         fit.demixing[:] = np.eye(2)[..., None]
         fit.demixing[..., : len(u)] = first, [v, -u]

@@ -36,7 +36,7 @@ PEERS = {  # and the window from which the search starts
     "Offline ILRMA": (peers.ilrma, 1.024),
     "Offline AuxIVA": (peers.auxiva, 2.048),
 }
-PLAIN_SCENES = "A microphone each", "An interview, leaning back 20 cm", "A shared pair", "3 people, a microphone each"
+PLAIN_SCENES = "A microphone each", "An interview, leaning back 20 cm", "A shared pair"
 
 
 def script(rng, lengths):
@@ -137,12 +137,12 @@ def suites(corpus):
     mixed = tables[:2] + pairs[::3]
     return {
         "A microphone each": [scene(corpus, seats) for seats in tables],
-        "The same at 48 kHz": [scene(corpus, seats, rate=48_000) for seats in tables],
+        "A microphone each, at 48 kHz": [scene(corpus, seats, rate=48_000) for seats in tables],
         "An interview, leaning back 20 cm": [scene(corpus, seats, (3, 16)) for seats in restless],
         "A guest 15 dB quieter": [scene(corpus, seats, second_db=-15) for seats in tables],
         "A compressor on each track": [scene(corpus, seats, compressed=True) for seats in tables],
         "A shared pair": [scene(corpus, seats) for seats in pairs],
-        "The same pair at 48 kHz": [scene(corpus, seats, rate=48_000) for seats in pairs],
+        "A shared pair at 48 kHz": [scene(corpus, seats, rate=48_000) for seats in pairs],
         "A fan 20 dB down": [scene(corpus, seats, added=fan()) for seats in mixed],
         "A far voice 22 dB down": [
             scene(corpus, seats, added=afar(*corpus.voices(SECONDS, 1), -22)) for seats in mixed

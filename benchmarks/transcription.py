@@ -70,6 +70,13 @@ def best_online(scenes, forget):
     return functools.partial(peers.online_auxiva, window_seconds=window, forget=forget), window
 
 
+def perfect(scene):
+    """Each talker at their best microphone, with its hiss and the room's echo, and nothing of the other."""
+    return np.transpose(
+        [(scene.mixture - scene.images[:, 1 - k])[:, scene.images[:, k].var(0).argmax()] for k in (0, 1)]
+    )
+
+
 def word_error_rates(transcribe, corpus, rooms, spans):
     talks = [
         [during(voice, *own) for voice, own in zip(corpus.voices(spans[1][-1][1]), spans, strict=True)] for _ in rooms
@@ -77,13 +84,14 @@ def word_error_rates(transcribe, corpus, rooms, spans):
     scenes = [mix(list(map(image, talk, seats, strict=False))) for talk, seats in zip(talks, rooms, strict=True)]
     online, windows = zip(*(best_online(scenes, forget) for forget in FORGETTING.values()), strict=True)
     systems = [lambda mixture, _: mixture, *online, *OURS.values()]
-    counts, words = np.zeros(len(systems)), 0
+    counts, words = np.zeros(len(systems) + 1), 0
     for talk, scene in zip(talks, scenes, strict=True):
-        tracks = np.vstack([LEVEL * np.array(talk), *(system(scene.mixture, RATE).T for system in systems)])
+        outputs = *(system(scene.mixture, RATE) for system in systems), perfect(scene)
+        tracks = np.vstack([LEVEL * np.array(talk), *(output.T for output in outputs)])
         references, *found = np.reshape(transcribe(tracks), (-1, 2)).tolist()
         counts += [errors(references, texts) for texts in found]
         words += sum(len(text.split()) for text in references)
-    notes = ["", *(f" at {1000 * window:.0f} ms" for window in windows), *[""] * len(OURS)]
+    notes = ["", *(f" at {1000 * window:.0f} ms" for window in windows), *[""] * (len(OURS) + 1)]
     return [words, *(f"{count / words:.0%}{note}" for count, note in zip(counts, notes, strict=True))]
 
 
@@ -101,7 +109,8 @@ def main():
         for talk, spans in SPANS.items()
         for place, rooms in places.items()
     )
-    print_table(f"Word error rate of {args.model}", ["Scenes", "Words", "Microphones", *FORGETTING, *OURS], rows)
+    header = ["Scenes", "Words", "Microphones", *FORGETTING, *OURS, "Perfect separation"]
+    print_table(f"Word error rate of {args.model}", header, rows)
 
 
 if __name__ == "__main__":

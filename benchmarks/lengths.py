@@ -1,6 +1,6 @@
 """Each feature through the API and its command, on a conversation and on one ten times as long.
 
-    python benchmarks/lengths.py [--minutes 1.5]
+    python benchmarks/lengths.py [--minutes 1]
 
 It uses the built-in voices at 48 kHz, and needs Linux. Run nothing else meanwhile.
 """
@@ -77,11 +77,11 @@ def column(seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--minutes", type=float, default=1.5, help="of the shorter one")
+    parser.add_argument("--minutes", type=float, default=1, help="of the shorter one")
     lengths = [factor * parser.parse_args().minutes for factor in (1, 10)]
     column(30)  # compiles
     rows = zip(FEATURES, *(column(60 * minutes) for minutes in lengths), strict=True)
-    print_table("From start to exit, and peak memory", ["", *(f"{minutes:g} minutes" for minutes in lengths)], rows)
+    print_table("From start to exit, and peak memory", ["", *(f"{minutes:g} min" for minutes in lengths)], rows)
 
 
 if __name__ == "__main__":

@@ -93,6 +93,20 @@ def sane(frames: np.ndarray) -> np.ndarray:
     return kept
 
 
+def read_sanely(frames: np.ndarray) -> Audio:
+    """`sane`, without a copy of the whole."""
+    return Computed(len(frames), lambda part: sane(frames[part]))
+
+
+def collected(pieces: Iterable[np.ndarray], frames: int, channels: int) -> np.ndarray:
+    """Pieces with so many `frames` in all, joined without holding them all twice."""
+    whole, done = np.zeros((frames, channels), np.float32), 0
+    for piece in pieces:
+        whole[done : done + len(piece)] = piece
+        done += len(piece)
+    return whole
+
+
 def in_16_bits(frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Integers, and each channel's step: the least power of two that fits. What was 16 bits before loses nothing."""
     peaks = np.array([abs(channel).max(initial=0) for channel in frames.T]) * (1 - 2**-17)

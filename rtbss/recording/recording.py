@@ -12,7 +12,7 @@ from rtbss.recording.separation import Separation
 from rtbss.recording.survey import listen
 from rtbss.recording.timeline import Timeline
 from rtbss.recording.tracks import Block, Channels, Keep, bleeding, in_memory, put_back, without
-from rtbss.samples import Audio, as_frames, sane
+from rtbss.samples import Audio, as_frames, collected, read_sanely
 from rtbss.settings import Settings, checked_rate
 from rtbss.sync.comparison import Track
 from rtbss.sync.tracks import APART_SECONDS, Alignment
@@ -42,7 +42,7 @@ def separate(  # type: ignore[misc]
 
     If there is no second talker, or no leak that can be lowered, the result is the microphones.
     """
-    samples = sane(as_frames(audio, None))
+    samples = as_frames(audio, None)
     settings = Settings(
         method,
         suppress=suppress,
@@ -51,13 +51,13 @@ def separate(  # type: ignore[misc]
         reference_microphone=reference_microphone,
     )
     with Helpers() as helpers:
-        recording = Recording([samples], [checked_rate(rate)], settings, in_memory, lambda _: None, helpers)
-        out, done = np.empty((len(samples), recording.separation.outputs), np.float32), 0
-        for block in recording.blocks(settings.suppresses(method)):
-            out[done : done + len(block.talkers)] = block.talkers
-            done += len(block.talkers)
-        if not recording.separation.helps:
-            out = np.ascontiguousarray(samples[:, recording.separation.references])
+        recording = Recording(
+            [read_sanely(samples)], [checked_rate(rate)], settings, in_memory, lambda _: None, helpers
+        )
+        separation, blocks = recording.separation, recording.blocks(settings.suppresses(method))
+        out = collected((block.talkers for block in blocks), len(samples), separation.outputs)
+        if separation.parts and not separation.helps:
+            out = collected((block.talkers for block in recording.untouched()), *out.shape)
         return (out, recording.turns()) if return_turns else out
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rtbss.errors import RtbssError
-from rtbss.samples import as_track, sane
+from rtbss.samples import as_track, collected, read_sanely
 from rtbss.settings import FEWEST, MOST, checked_rate
 from rtbss.sync.clock import ONE_CLOCK, Clock, measure
 from rtbss.sync.comparison import Track
@@ -29,8 +29,9 @@ def align(tracks: Sequence[ArrayLike], rates: Sequence[int] | int) -> np.ndarray
     each = np.repeat(rates, 1 if np.ndim(rates) else len(tracks)).tolist()
     if len(each) != len(tracks):
         raise RtbssError(f"there are {len(each)} rates for {len(tracks)} tracks: give one for each")
-    known = [Track(sane(as_track(track)), checked_rate(rate)) for track, rate in zip(tracks, each, strict=True)]
-    return np.concatenate([np.zeros((0, len(known)), np.float32), *Alignment(known, APART_SECONDS).pieces()])
+    known = [Track(read_sanely(as_track(track)), checked_rate(rate)) for track, rate in zip(tracks, each, strict=True)]
+    alignment = Alignment(known, APART_SECONDS)
+    return collected(alignment.pieces(), alignment.frames, len(known))
 
 
 class Alignment:

@@ -63,7 +63,7 @@ class JoinedLive(Live):
     def can_go_on(self, lost: list[Device]) -> bool:
         return self.wiring.listener not in lost and len(lost) < len(self.wiring.sources)
 
-    def reconnect(self) -> bool:
+    def _reopen(self) -> bool:
         """Looking for a device stops all streams, so another process looks first, while the others go on."""
         if not self._lister:
             command = [sys.executable, "-c", _LIST_DEVICES]
@@ -72,7 +72,7 @@ class JoinedLive(Live):
             return False
         names, self._lister = self._lister.communicate()[0].splitlines(), None
         lost = [ascii(device.lasting_name) for device in self.lost_devices()]
-        return all(name in names for name in lost) and super().reconnect()
+        return all(name in names for name in lost) and super()._reopen()
 
     def _note_absence(self) -> None:
         self._flagged += 1

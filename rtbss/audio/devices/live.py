@@ -99,6 +99,7 @@ class Live:
         self._tender.start()
 
     def _start_streams(self) -> None:
+        self._close_watch()
         if on_jack := [device.name for device in self.wiring.devices if device.on_jack]:
             self._watch = JackWatch(on_jack)
         for stream in self._streams:
@@ -129,6 +130,11 @@ class Live:
 
     def reconnect(self) -> bool:
         """Tries once to open the same devices again."""
+        return not (self._watch and self._watch.misses_any) and self._reopen()
+
+    def _reopen(self) -> bool:
+        if self._watch and not self._watch.is_waiting:
+            self._close_watch()
         self._close_streams()
         self._stalled_devices()  # which notes when the last frames came
         try:
@@ -189,11 +195,13 @@ class Live:
     def _fail(self, error: Exception) -> None:
         self.failure = self.failure or error
 
-    def _close_streams(self) -> None:
-        self._bridge = None
+    def _close_watch(self) -> None:
         if self._watch:
             self._watch.close()
             self._watch = None
+
+    def _close_streams(self) -> None:
+        self._bridge = None
         while self._streams:
             self._streams.pop().close()
 
@@ -202,6 +210,7 @@ class Live:
 
     def close(self, go_on_waiting: Callable[[int], bool] = lambda _: True) -> None:
         """Stops the devices, and completes the recording, unless the function gives up on the frames that wait."""
+        self._close_watch()
         self._stop_input()
         self._stop.set()
         if self._tender.is_alive():

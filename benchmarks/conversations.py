@@ -250,7 +250,7 @@ def row(name, scenes, rivals):
         return "{:.1f} / {:.0f} / {:.1f}".format(*found) + (f" at {1000 * window:.0f} ms" if window else "")
 
     searched = (peers.at_best_window(functools.partial(figures, run), first) for run, first in map(PEERS.get, rivals))
-    few = scenes[0][0].shape[1] <= 4  # more would take them hours
+    few = scenes[0][0].shape[1] <= 4  # their time grows too fast for more
     return [
         name,
         *(cell(figures(run)) for run in (lambda mixture, rate: mixture, peers.automixer)),

@@ -69,19 +69,29 @@ def through_the_api(minutes, loops):
     report("API", results, np.array(memory))
 
 
+def without_gaps(path):
+    """A copy that lacks the silence put in for dropouts, and how many frames that was.
+
+    This server waits for its source, so no speech was lost: a score across a gap would compare different moments.
+    """
+    copy, places = path.with_stem("joined"), []
+    with sf.SoundFile(path) as file, sf.SoundFile(copy, "w", LIVE_RATE, 2, "FLOAT") as joined:
+        for start in range(0, file.frames, LIVE_RATE):
+            block = file.read(LIVE_RATE, "float32")
+            joined.write(block[sounding := np.flatnonzero(block.any(1))])
+            places += (start + sounding[[0, -1]]).tolist() if len(sounding) else []
+        return copy, places[-1] + 1 - places[0] - joined.frames
+
+
 def scored_minutes(file, minutes, loops):
-    """After a dropout the recording has silence that the script lacks, so each minute is found anew, or is None."""
-    start, (first, last) = int(np.flatnonzero(file.read(10 * LIVE_RATE)[:, 0])[0]), (SCORED[0], SCORED[1] - 0.5)
+    """Each minute is found anew, and one that is not found gives None."""
+    first, last = SCORED[0], SCORED[1] - 0.5
     for number in range(minutes):
         truth = loops[number % len(loops)]
-        file.seek(start + (number * LOOP_SECONDS + first - SEARCHED_SECONDS) * LIVE_RATE)
+        file.seek((number * LOOP_SECONDS + first - SEARCHED_SECONDS) * LIVE_RATE)
         piece = resampled(file.read((2 * SEARCHED_SECONDS + 10) * LIVE_RATE), LIVE_RATE, RATE)
         lag = arrival(piece[:, 0], truth.mixture[span(first, last), 0])
-        if lag is None:
-            yield None
-            continue
-        start += (lag - SEARCHED_SECONDS * RATE) * LIVE_RATE // RATE
-        yield score(piece[lag:][span(0, last - first)], truth.images[span(first, last)])
+        yield None if lag is None else score(piece[lag:][span(0, last - first)], truth.images[span(first, last)])
 
 
 def live(minutes, loops):
@@ -103,9 +113,10 @@ def live(minutes, loops):
             memory.append(megabytes(command.pid))
         command.send_signal(signal.SIGINT)
         command.wait()
-        with sf.SoundFile(Path(name, "out.wav")) as file:
+        joined, silent = without_gaps(Path(name, "out.wav"))
+        with sf.SoundFile(joined) as file:
             results = list(scored_minutes(file, minutes, loops))
-    print(f"Live: {sum(result is None for result in results)} minutes were not found in the recording")
+    print(f"Live: {sum(result is None for result in results)} minutes were not found; {silent} silent frames cut")
     report("Live", [result for result in results if result is not None], np.array(memory))
     text = screen[0].decode(errors="replace")
     print("Live:", re.findall(r"Ran for .*", text)[-1].strip(), re.findall(r"late updates \d+", text)[-1])

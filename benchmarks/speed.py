@@ -52,14 +52,16 @@ def streams(talk):
         "`kma`": functools.partial(streamed, method="kma"),
     }
 
+    inputs = {f"Overlap, {SHORT} s": (SHORT, False)} | {f"A conversation, {s} s": (s, True) for s in (SHORT, 60, LONG)}
+
     def row(rate, name):
-        audio = talk(rate, SHORT) if name == "Overlap, 20 s" else talk(rate, LONG, turns=True)
+        audio = talk(rate, *inputs[name])
         theirs, *ours = (warm_seconds(one, audio, rate) for one in (peers.timed_online_auxiva, *systems.values()))
         cells = [f"{1000 * one * rate / len(audio):.1f} ({theirs / one:.1f}x)" for one in ours]
         return [kilohertz(rate), name, 1000 * theirs * rate / len(audio), *cells]
 
     title = "Processor ms for each second, 10 ms at a time, and how many times as fast as the peer"
-    rows = (row(rate, name) for rate in RATES for name in ("Overlap, 20 s", f"A conversation, {LONG} s"))
+    rows = (row(rate, name) for rate in RATES for name in inputs)
     print_table(title, ["Rate", "Input", "Online AuxIVA", *systems], rows)
 
 

@@ -6,6 +6,10 @@ from typing import Any
 from rtbss.errors import RtbssError
 
 
+def _owner(port: Any) -> str:
+    return str(port.name.partition(":")[0])
+
+
 class JackWatch:
     def __init__(self, names: Iterable[str]) -> None:
         import jack
@@ -34,7 +38,7 @@ class JackWatch:
         Meanwhile no client should close, as PortAudio's does when it looks for devices: JACK 2 does not tell one that
         is just opening, and the whole server then hangs once the two are connected.
         """
-        return self.is_waiting and bool(self.gone - {port.name.partition(":")[0] for port in self._client.get_ports()})
+        return self.is_waiting and bool(self.gone - set(map(_owner, self._client.get_ports())))
 
     def _on_shutdown(self, *_: Any) -> None:
         self._ended = True
@@ -45,7 +49,7 @@ class JackWatch:
 
     def _on_port(self, port: Any, arrived: bool) -> None:
         """A bridge to a sound card stays when the card is unplugged, and loses its ports."""
-        self._on_client(port.name.partition(":")[0], arrived or not port.is_physical)
+        self._on_client(_owner(port), arrived or not port.is_physical)
 
     def close(self) -> None:
         self._client.close()

@@ -69,8 +69,9 @@ def microphones(talk):
     def row(count):
         audio = soxr.resample(scenes.conversation("table", count, count).mixture, RATE, 48_000)
         audio, seconds = np.resize(audio, (60 * 48_000, count)), 60
+        separate(audio[: 20 * 48_000], 48_000)  # with a second talker in it, so that all is compiled
         ours, whole = (warm_seconds(one, audio, 48_000) for one in (streamed, separate))
-        rivals = (peers.timed_online_auxiva, peers.ilrma) if count <= 4 else ()  # more would take them very long
+        rivals = (peers.timed_online_auxiva, peers.timed_ilrma) if count <= 4 else ()  # more would take them very long
         theirs, ilrma = [warm_seconds(one, audio, 48_000) for one in rivals] or (None, None)
         with tempfile.TemporaryDirectory() as folder:
             sf.write(file := Path(folder, "in.wav"), audio, 48_000)
@@ -121,7 +122,7 @@ def recordings(talk):
         ours = warm_seconds(separate, talk(rate, seconds), rate)
         if rate * seconds > 4e6:  # ILRMA would take minutes
             return f"{ours:.2f}"
-        return f"{ours:.2f} ({processor_seconds(peers.ilrma, talk(rate, seconds), rate) / ours:.0f}x)"
+        return f"{ours:.2f} ({processor_seconds(peers.timed_ilrma, talk(rate, seconds), rate) / ours:.0f}x)"
 
     rows = ([f"{seconds} s", *(cell(rate, seconds) for rate in RATES)] for seconds in (5, SHORT, LONG))
     title = "`rtbss.separate`: processor seconds, and how many times as fast as ILRMA"
